@@ -1,0 +1,1 @@
+"""Event files: records, the writer, rewinding and the lock. Knows nothing of trainers."""

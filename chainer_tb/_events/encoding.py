@@ -1,0 +1,120 @@
+"""The bytes of an Event: its wall time, its step, then a body.
+
+Scalars are packed by hand because building a proto for each costs ten times as much, and the
+fixed order of fields lets a resume read a step without parsing an image.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from typing import Any, Sequence
+
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
+from tensorboardX.proto.tensor_pb2 import TensorProto
+
+MAX_STEP = 2**63 - 2
+
+_pack_time = struct.Struct("<BdB").pack
+_STEP_AT = 10
+_VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()
+_START: bytes = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
+
+
+def _varint(number: int) -> bytes:
+    digits = []
+    while number > 0x7F:
+        digits.append(number & 0x7F | 0x80)
+        number >>= 7
+    digits.append(number)
+    return bytes(digits)
+
+
+def event(wall_time: float, step: int, body: bytes) -> bytes:
+    return _pack_time(0x09, wall_time, 0x10) + _varint(step) + body
+
+
+def step_of(event: bytes) -> int:
+    step = 0
+    for place, digit in enumerate(event[_STEP_AT : _STEP_AT + 10]):
+        step |= (digit & 0x7F) << (7 * place)
+        if digit < 0x80:
+            break
+    return step
+
+
+def same_content(first: bytes, second: bytes) -> bool:
+    """Whether two events differ in wall time at most."""
+    return first[_STEP_AT:] == second[_STEP_AT:]
+
+
+def file_header(wall_time: float, purge_from: int | None) -> list[bytes]:
+    """The events that open a file. START makes the Python loader drop steps from there on."""
+    start = [] if purge_from is None else [event(wall_time, purge_from, _START)]
+    return [event(wall_time, 0, _VERSION), *start]
+
+
+def is_header(event: bytes) -> bool:
+    return len(event) < 40 and event[_STEP_AT + len(_varint(step_of(event))) :] in (
+        _VERSION,
+        _START,
+    )
+
+
+def valid_text(text: str) -> str:
+    """`text` with lone surrogates, which UTF-8 cannot hold, spelled out."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def summary_body(*values: Summary.Value) -> bytes:
+    body: bytes = Event(summary=Summary(value=values)).SerializeToString()
+    return body
+
+
+def plugin_value(tag: str, plugin: str, tensor: TensorProto, content: bytes = b"") -> Summary.Value:
+    """A value for the dashboard called `plugin`."""
+    data = SummaryMetadata.PluginData(plugin_name=plugin, content=content)
+    return Summary.Value(tag=tag, metadata=SummaryMetadata(plugin_data=data), tensor=tensor)
+
+
+def string_tensor(data: bytes) -> TensorProto:
+    return TensorProto(dtype="DT_STRING", string_val=[data], tensor_shape={})
+
+
+def scalar_tags(event: bytes) -> list[str]:
+    values = Event.FromString(event).summary.value
+    return [value.tag for value in values if value.HasField("simple_value")]
+
+
+def has_graph(event: bytes) -> bool:
+    return bool(Event.FromString(event).graph_def)
+
+
+class ScalarBody:
+    """Packs one number for each of a fixed list of tags, as float32 `simple_value`s."""
+
+    def __init__(self, tags: Sequence[str]) -> None:
+        # The float is the last field of a value, so what precedes it never changes.
+        heads = [
+            Summary(value=[Summary.Value(tag=tag, simple_value=1.0)]).SerializeToString()[:-4]
+            for tag in tags
+        ]
+        heads[0] = b"\x2a" + _varint(sum(len(head) + 4 for head in heads)) + heads[0]
+        self._pack = struct.Struct("<" + "".join(f"{len(head)}sf" for head in heads)).pack
+        self._fields: list[Any] = [field for head in heads for field in (head, 0.0)]
+
+    def __call__(self, numbers: Sequence[float]) -> bytes:
+        fields = self._fields
+        fields[1::2] = numbers
+        try:
+            return self._pack(*fields)
+        except (OverflowError, struct.error):
+            fields[1::2] = [_saturate(number) for number in numbers]
+            return self._pack(*fields)
+
+
+def _saturate(number: float) -> float:
+    if abs(number) >= 2.0**128 - 2.0**103:  # Where rounding to float32 overflows.
+        return math.inf if number > 0 else -math.inf
+    return number

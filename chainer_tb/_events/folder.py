@@ -1,0 +1,58 @@
+"""The names in a run's folder, and which of them are ours."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import Iterable
+
+from .files import token
+
+#: The author of what a trainer writes. Each converted log is an author of its own.
+TRAINING = "run"
+#: Ends the id of a file that holds the hyperparameters instead of a part of the history.
+PINNED = ".config"
+
+_PREFIX = "events.out.tfevents."
+_OURS = re.compile(r"\d{10}\.chainer_tb\.([a-z0-9]+)\.[0-9a-f]{8}(\.config)?")
+
+
+class RunFolder:
+    """Finds event files by id: the part of the name that follows ``tfevents.``."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def file(self, file_id: str) -> Path:
+        return self.path / (_PREFIX + file_id)
+
+    def own_ids(self) -> list[str]:
+        """Our event files, in the order in which TensorBoard loads them."""
+        return [name[len(_PREFIX) :] for name in self._event_names() if self._is_ours(name)]
+
+    def authors(self) -> set[str]:
+        return {file_id.split(".")[2] for file_id in self.own_ids()}
+
+    def foreign_names(self) -> list[str]:
+        """Files that TensorBoard loads but we did not write."""
+        return [name for name in self._event_names() if not self._is_ours(name)]
+
+    def new_id(self, author: str, after: Iterable[str] = ()) -> str:
+        """An id that sorts after all others, whatever the clock says."""
+        ids = [name[len(_PREFIX) :] for name in self._event_names()] + list(after)
+        taken = [int(i[:10]) for i in ids if re.match(r"(?!9{10})[0-9]{10}", i)]
+        number = max(int(time.time()), max(taken, default=0) + 1)
+        return f"{number:010d}.chainer_tb.{author}.{token()}"
+
+    def _event_names(self) -> list[str]:
+        names = os.listdir(self.path) if self.path.is_dir() else []
+        return sorted(name for name in names if "tfevents" in name)
+
+    def _is_ours(self, name: str) -> bool:
+        return (
+            name.startswith(_PREFIX)
+            and _OURS.fullmatch(name[len(_PREFIX) :]) is not None
+            and not (self.path / name).is_symlink()
+        )
