@@ -1,0 +1,1 @@
+"""One kind of value a file: check it, and turn it into the body of an event."""

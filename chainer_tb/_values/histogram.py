@@ -1,0 +1,76 @@
+"""Distributions of values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from tensorboardX.proto.summary_pb2 import HistogramProto, Summary
+
+from .._events import encoding
+from . import binning
+from .base import Value, on_device, on_host, shape_error
+
+
+class Histogram(Value):
+    """The distribution of an array, or ready counts. NaN and Inf are left out.
+
+    Args:
+        data: An array or Variable of any shape, or a function that returns one.
+        counts: Instead of `data`, the count of each bucket.
+        edges: With `counts`, the rising edges of the buckets: one more than there are counts.
+
+    Example::
+
+        chainer_tb.report({"hidden": chainer_tb.Histogram(h)}, self)
+    """
+
+    _buckets: binning.Buckets | None = None
+
+    def __init__(self, data: Any = None, *, counts: Any = None, edges: Any = None) -> None:
+        self._data = data
+        self._counts = counts
+        self._edges = edges
+
+    def _encode(self, tag: str) -> bytes:
+        buckets = self._measure()
+        # TensorBoard cannot draw a histogram with no bucket.
+        limits, counts = (buckets.limits, buckets.counts) if len(buckets.counts) else ([0], [0])
+        histogram = HistogramProto(
+            min=buckets.low,
+            max=buckets.high,
+            num=float(np.sum(counts)),
+            sum=buckets.total,
+            sum_squares=buckets.squares,
+            bucket_limit=np.asarray(limits, float).tolist(),
+            bucket=np.asarray(counts, float).tolist(),
+        )
+        return encoding.summary_body(Summary.Value(tag=tag, histo=histogram))
+
+    def _measure(self) -> binning.Buckets:
+        if self._buckets is None:
+            given = [part is not None for part in (self._data, self._counts, self._edges)]
+            if given == [True, False, False]:
+                self._buckets = binning.count(on_device(self._data))
+            elif given == [False, True, True]:
+                self._buckets = self._from_counts()
+            else:
+                raise ValueError("give either data, or counts and edges")
+        return self._buckets
+
+    def _from_counts(self) -> binning.Buckets:
+        counts = on_host(self._counts, "counts").astype(float)
+        edges = on_host(self._edges, "edges").astype(float)
+        if counts.ndim != 1:
+            raise shape_error("counts", counts.shape, "(B,)")
+        if edges.shape != (len(counts) + 1,):
+            raise shape_error("edges", edges.shape, f"({len(counts) + 1},), one more than counts")
+        if not (np.isfinite(edges).all() and (np.diff(edges) >= 0).all()):
+            raise ValueError("edges must be finite and rising")
+        if not (np.isfinite(counts).all() and (counts >= 0).all()):
+            raise ValueError("counts must be finite and not negative")
+        # TensorBoard stretches the outermost buckets that are not empty to the min and the max.
+        used = np.flatnonzero(counts)
+        low, high = (edges[used[0]], edges[used[-1] + 1]) if len(used) else (edges[0], edges[-1])
+        middles = (edges[:-1] + edges[1:]) / 2
+        return binning.Buckets(edges[1:], counts, low, high, counts @ middles, counts @ middles**2)
