@@ -1,0 +1,1 @@
+"""Log entries: choosing keys, turning entries into curves, reading log files."""
