@@ -1,0 +1,1 @@
+"""What our extensions need from a trainer: its iterations, its log, triggers and snapshots."""

@@ -1,0 +1,77 @@
+"""The LogReport that an extension reads."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import chainer
+from chainer.training import Trainer
+from chainer.training.extensions import LogReport
+
+from .._compat import internals
+
+_ALWAYS_LOGGED = ("epoch", "iteration", "elapsed_time")
+
+# Several of our extensions may share one LogReport, and a second call would skew its means.
+_last_driven: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+class LogSource:
+    """A registered LogReport, or one that the trainer does not know and we drive and save."""
+
+    def __init__(self, log_report: str | LogReport) -> None:
+        if not isinstance(log_report, (str, LogReport)):
+            raise TypeError(
+                "log_report must be the name of a LogReport extension or a LogReport instance, "
+                f"not {log_report!r}."
+            )
+        self._argument = log_report
+        self._report: Any = None
+        self.is_ours = False
+
+    @property
+    def log(self) -> list[dict[str, Any]]:
+        # Not cached: loading a snapshot replaces the list.
+        log: list[dict[str, Any]] = self._report.log
+        return log
+
+    def attach(self, trainer: Trainer) -> None:
+        if not isinstance(self._argument, str):
+            self._report = self._argument
+            self.is_ours = not internals.is_driven_by(trainer, self._report)
+            _last_driven.pop(self._report, None)
+            return
+        try:
+            self._report = trainer.get_extension(self._argument)
+        except ValueError:
+            raise ValueError(
+                f"The trainer has no extension named {self._argument!r}. Add "
+                "trainer.extend(extensions.LogReport()), or pass your LogReport or its name as "
+                "log_report."
+            ) from None
+        if not isinstance(getattr(self._report, "log", None), list):
+            raise TypeError(
+                f"The extension {self._argument!r} is a {type(self._report).__name__}, which has "
+                "no log. Pass the name of a LogReport as log_report."
+            )
+
+    def drive(self, trainer: Trainer) -> None:
+        """Shows this iteration to the LogReport, unless that is done or is not our job."""
+        if self.is_ours and _last_driven.get(self._report) != trainer.updater.iteration:
+            _last_driven[self._report] = trainer.updater.iteration
+            self._report(trainer)
+
+    def will_log(self, key: str, trainer: Trainer) -> bool:
+        """Whether `key` is on its way into the next entry."""
+        if key in _ALWAYS_LOGGED:
+            return True
+        value = trainer.observation.get(key)
+        is_scalar = value is not None and getattr(value, "ndim", 0) == 0
+        return is_scalar and internals.keeps_key(self._report, key)
+
+    def serialize(self, serializer: chainer.AbstractSerializer) -> None:
+        if not isinstance(self._argument, str):
+            self._argument.serialize(serializer["log_report"])
+            if isinstance(serializer, chainer.Deserializer):
+                _last_driven.pop(self._argument, None)
