@@ -1,0 +1,1 @@
+"""One trainer extension a file."""
