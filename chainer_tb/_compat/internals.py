@@ -53,6 +53,14 @@ def keeps_key(log_report: Any, key: str) -> bool:
     return keys is None or key in keys
 
 
+def has_gradient(parameter: chainer.Parameter) -> bool:
+    """A new parameter's gradient is not None, but unreadable or filled with NaN."""
+    if not parameter._grad_valid or parameter.grad is None:
+        return False
+    was_updated = getattr(parameter.update_rule, "t", 0) > 0
+    return was_updated or not parameter.xp.isnan(parameter.grad).all()
+
+
 def calling_trainer() -> Trainer | None:
     """The innermost trainer that is running, saving or loading on this thread."""
     frame = inspect.currentframe()
@@ -61,12 +69,12 @@ def calling_trainer() -> Trainer | None:
     return frame and frame.f_locals["self"]
 
 
-def forward_call() -> tuple[list[Any], tuple[Any, ...], list[Any]] | None:
+def forward_call(trainer: Trainer) -> tuple[list[Any], tuple[Any, ...], list[Any]] | None:
     """From a `forward_postprocess` hook: input Variables, output arrays and the calling links.
 
     The hooks themselves show none of these: `function.inputs` is set later and erased by
     `unchain_backward`, and a link that overrides `__call__` bypasses `LinkHook`.
-    The links come innermost first. Returns None for a function of the backward pass.
+    The links come innermost first. Returns None in a backward pass, or inside another trainer.
     """
     frame = inspect.currentframe()
     apply: FrameType | None = None
@@ -82,6 +90,6 @@ def forward_call() -> tuple[list[Any], tuple[Any, ...], list[Any]] | None:
             if isinstance(owner, chainer.Link):
                 links.append(owner)
         frame = frame.f_back
-    if apply is None:
+    if apply is None or (frame is not None and frame.f_locals["self"] is not trainer):
         return None
     return apply.f_locals["input_vars"], apply.f_locals["outputs"], links
