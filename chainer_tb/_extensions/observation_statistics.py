@@ -1,0 +1,144 @@
+"""Mean, spread and extremes of observations over a window of iterations."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Iterable, NamedTuple
+
+import chainer
+import numpy as np
+from chainer.training import Trainer
+
+from .._log.selection import Selection
+from .._training import snapshots
+from .._training.triggers import Schedule, TriggerArgument, every_iteration
+from .._values.base import as_number, on_device
+from .._warnings import WarnOnce
+
+
+class _Moments(NamedTuple):
+    """Kept around the mean, because a sum of squares cancels when the mean is large."""
+
+    weight: float
+    mean: float
+    deviation: float
+    low: float
+    high: float
+
+    def merged(self, other: _Moments) -> _Moments:
+        weight = self.weight + other.weight
+        shift, share = other.mean - self.mean, other.weight / weight
+        return _Moments(
+            weight,
+            self.mean + shift * share if math.isfinite(shift) else self.mean + other.mean,
+            self.deviation + other.deviation + shift * shift * self.weight * share,
+            # A NaN must win, and `min` and `max` return their first argument on meeting one.
+            other.low if math.isnan(other.low) else min(self.low, other.low),
+            other.high if math.isnan(other.high) else max(self.high, other.high),
+        )
+
+
+def _measure(value: Any) -> _Moments | None:
+    value, given = value if isinstance(value, tuple) else (value, 1)
+    weight, number = as_number(given), as_number(value)
+    if weight is None or not 0 <= weight < math.inf:
+        raise ValueError(f"its weight must be a number from 0 up, not {given!r}")
+    if not weight:
+        return None
+    if number is not None:
+        return _Moments(weight, number, 0.0 if math.isfinite(number) else math.nan, number, number)
+    array = on_device(value, "it")
+    if not array.size:
+        return None
+    with chainer.using_device(chainer.backend.get_device_from_array(array)), np.errstate(
+        all="ignore"
+    ):
+        wide = array.astype(np.float64)
+        weight *= wide.size
+        mean, low, high = float(wide.mean()), float(wide.min()), float(wide.max())
+        return _Moments(weight, mean, weight * float(wide.var()), low, high)
+
+
+class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
+    """Adds ``KEY/mean``, ``/std``, ``/min`` and ``/max`` to the observation as each window ends.
+
+    Give it the same trigger as LogReport, so that each entry holds one window. Give that trigger
+    here and not to `trainer.extend`: the extension has to see every iteration.
+
+    Args:
+        keys: Names or glob patterns of observations. A value is a number, an array, a
+            Variable, or a tuple ``(value, weight)``. Each element of an array counts.
+        trigger: Ends a window.
+        comm: A ChainerMN communicator, to cover all ranks. Every rank must then add this.
+
+    Example::
+
+        trainer.extend(chainer_tb.ObservationStatistics("main/loss"))
+    """
+
+    trigger = staticmethod(every_iteration)
+    priority = chainer.training.PRIORITY_EDITOR
+
+    def __init__(
+        self,
+        keys: str | Iterable[str],
+        *,
+        trigger: TriggerArgument = (1, "epoch"),
+        comm: Any = None,
+    ) -> None:
+        if keys is None:
+            raise TypeError("keys must be a key, a glob pattern or a list of them, not None.")
+        if comm is not None and not hasattr(comm, "allreduce_obj"):
+            raise TypeError(f"comm must be a ChainerMN communicator or None, not {comm!r}.")
+        self._selection = Selection(keys, "keys")
+        self._schedule = Schedule(trigger)
+        self._comm = comm
+        self._window: dict[str, _Moments] = {}
+        self._selected: dict[str, bool] = {}
+        self._warn = WarnOnce()
+
+    def __call__(self, trainer: Trainer) -> None:
+        for key, value in trainer.observation.items():
+            if key not in self._selected:
+                self._selected[key] = str(key) in self._selection
+            if self._selected[key]:
+                try:
+                    _add(self._window, key, _measure(value))
+                except (TypeError, ValueError) as error:
+                    self._warn(key, f"ObservationStatistics skips a value of {key!r}: {error}.")
+        if self._schedule(trainer):
+            for key, moments in self._close_window().items():
+                trainer.observation[f"{key}/mean"] = moments.mean
+                trainer.observation[f"{key}/std"] = math.sqrt(moments.deviation / moments.weight)
+                trainer.observation[f"{key}/min"] = moments.low
+                trainer.observation[f"{key}/max"] = moments.high
+
+    def finalize(self) -> None:
+        if self._selected:
+            self._selection.warn_unmatched(self._selected, self._warn)
+
+    def serialize(self, serializer: chainer.AbstractSerializer) -> None:
+        if snapshots.is_saving(serializer):
+            snapshots.save_state(serializer, {"window": self._window, "seen": list(self._selected)})
+        else:
+            saved = snapshots.load_state(serializer)
+            self._window = {key: _Moments(*parts) for key, parts in saved.get("window", {}).items()}
+            self._selected = {key: str(key) in self._selection for key in saved.get("seen", [])}
+        self._schedule.serialize(serializer["trigger"])
+
+    def _close_window(self) -> dict[str, _Moments]:
+        window, self._window = self._window, {}
+        if self._comm is None:
+            return window
+        # Adding lists joins them, so one collective gives every rank all the windows.
+        merged: dict[str, _Moments] = {}
+        for _, part in sorted(self._comm.allreduce_obj([(self._comm.rank, window)])):
+            for key, moments in part.items():
+                _add(merged, key, moments)
+                self._selected[key] = True
+        return merged
+
+
+def _add(window: dict[str, _Moments], key: str, moments: _Moments | None) -> None:
+    if moments is not None:
+        window[key] = window[key].merged(moments) if key in window else moments
