@@ -6,6 +6,7 @@ fixed order of fields lets a resume read a step without parsing an image.
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from typing import Any, Sequence
@@ -105,13 +106,18 @@ class ScalarBody:
         self._fields: list[Any] = [field for head in heads for field in (head, 0.0)]
 
     def __call__(self, numbers: Sequence[float]) -> bytes:
-        fields = self._fields
+        fields = self._fields.copy()
         fields[1::2] = numbers
         try:
             return self._pack(*fields)
         except (OverflowError, struct.error):
             fields[1::2] = [_saturate(number) for number in numbers]
             return self._pack(*fields)
+
+
+@functools.lru_cache(maxsize=256)
+def scalar_body(tags: tuple[str, ...]) -> ScalarBody:
+    return ScalarBody(tags)
 
 
 def _saturate(number: float) -> float:

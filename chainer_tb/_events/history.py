@@ -22,7 +22,9 @@ class HistoryGoneError(Exception):
     """A part of the history is neither in the event files nor set aside."""
 
 
-def data_events(folder: RunFolder, file_id: str, end: int | None = None) -> Iterator[tuple[bytes, int]]:
+def data_events(
+    folder: RunFolder, file_id: str, end: int | None = None
+) -> Iterator[tuple[bytes, int]]:
     """Yields each event of a file, except its header, with the offset that follows it."""
     offset = 0
     for event in records.read(folder.file(file_id), 0, end):

@@ -79,10 +79,10 @@ class EventWriter:
             self._file_id, self._file_length = ids[-1], self._lengths[ids[-1]]
             self._file = io.FileIO(self._folder.file(ids[-1]), "a")
 
-    def start_file(self) -> None:
+    def start_file(self, events: list[bytes]) -> None:
         """Moves on to a new file. A live Python loader reads the newest file only."""
         self.close()
-        self.write([])
+        self.write(events)
 
     def events(self) -> Iterator[bytes]:
         """Reads back all that was written, then the backlog."""

@@ -1,0 +1,45 @@
+"""Chainer training runs in TensorBoard, exact through crashes and resumes.
+
+From Python 3.12, import this before `chainer`, which cannot be imported there by itself.
+"""
+
+from . import _compat  # noqa: F401 (It makes Chainer importable, so it comes first.)
+from ._extensions.csv_report import CSVReport
+from ._extensions.forward_log import ForwardLog
+from ._extensions.model_graph import ModelGraph
+from ._extensions.observation_statistics import ObservationStatistics
+from ._extensions.parameter_histograms import ParameterHistograms
+from ._extensions.tensorboard_report import TensorboardReport
+from ._server import launch
+from ._training.reporting import report
+from ._values.audio import Audio
+from ._values.embedding import Embedding
+from ._values.figure import Figure
+from ._values.histogram import Histogram
+from ._values.image import Image
+from ._values.mesh import Mesh
+from ._values.pr_curve import PRCurve
+from ._values.text import Text
+from ._values.video import Video
+from ._warnings import ChainerTBWarning
+
+__all__ = [
+    "Audio",
+    "CSVReport",
+    "ChainerTBWarning",
+    "Embedding",
+    "Figure",
+    "ForwardLog",
+    "Histogram",
+    "Image",
+    "Mesh",
+    "ModelGraph",
+    "ObservationStatistics",
+    "PRCurve",
+    "ParameterHistograms",
+    "TensorboardReport",
+    "Text",
+    "Video",
+    "launch",
+    "report",
+]

@@ -1,0 +1,1 @@
+"""The chainer-tb command."""

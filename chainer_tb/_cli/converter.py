@@ -1,0 +1,131 @@
+"""Converts every log under some paths, once or again and again."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Callable, Sequence
+
+from .._events.lock import FolderBusyError
+from .._log.log_file import ARGS_NAMES
+from .._log.parsing import BadFileError, NotALogError
+from .._log.selection import Selection
+from .._warnings import WarnOnce
+from .console import Console
+from .conversion import convert
+from .discovery import Source, choose_run, find_sources
+
+_OUTCOMES = ("converted", "unchanged", "skipped", "failed")
+_PAUSE_SECONDS = 1.0
+
+
+class Converter:
+    """Remembers each log's size and time, so that a later pass reads only what changed."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        *,
+        out: Path | None,
+        names: Selection,
+        selection: Selection,
+        step: str,
+        console: Console,
+    ) -> None:
+        self._paths = paths
+        self._out = out
+        self._names = names
+        self._selection = selection
+        self._step = step
+        self._console = console
+        self._signatures: dict[Path, object] = {}
+        self._outcomes: dict[Path, str] = {}
+        self._warnings: dict[Path, WarnOnce] = {}
+
+    @property
+    def has_failed(self) -> bool:
+        return "failed" in self._outcomes.values()
+
+    def summary(self) -> str:
+        counts = collections.Counter(self._outcomes.values())
+        return ", ".join(f"{counts[outcome]} {outcome}" for outcome in _OUTCOMES)
+
+    def convert_changed(self) -> int:
+        """Makes one pass. Returns the number of logs that it found."""
+        sources = find_sources(self._paths, self._names, self._out, self._fail_folder)
+        for number, source in enumerate(sources, 1):
+            signature = _signature(source.log)
+            if self._signatures.get(source.log) != signature:
+                self._console.progress(f"[{number}/{len(sources)}] {source.log}")
+                is_again = source.log in self._signatures
+                self._signatures[source.log] = signature
+                outcome = self._convert(source, is_again)
+                if (outcome, self._outcomes.get(source.log)) != ("unchanged", "converted"):
+                    self._outcomes[source.log] = outcome
+        self._console.clear()
+        return len(sources)
+
+    def follow(self, keep_going: Callable[[], bool] = lambda: True) -> None:
+        while keep_going():
+            time.sleep(_PAUSE_SECONDS)
+            self.convert_changed()
+
+    def _convert(self, source: Source, is_again: bool) -> str:
+        log, console = source.log, self._console
+        warn = self._warnings.setdefault(
+            log, WarnOnce(lambda m: console.problem("warning", log, m))
+        )
+        try:
+            folder = choose_run(source)
+            if folder is None:
+                return self._skip(log, "a training run wrote its events")
+            changed = convert(source, folder, self._selection, self._step, warn, patient=is_again)
+        except FolderBusyError:
+            del self._signatures[log]
+            return self._skip(log, "another process is writing its events")
+        except NotALogError as error:
+            return self._fail(log, str(error)) if source.is_named else self._skip(log, str(error))
+        except BadFileError as error:
+            return self._fail(log, str(error))
+        except MemoryError:
+            return self._fail(log, "there is not enough memory to read it")
+        except OSError as error:
+            if log.is_file() and os.access(log, os.R_OK):
+                del self._signatures[log]  # The fault is the destination's, and may pass.
+            return self._fail(log, _describe(error, log))
+        if changed and self._outcomes.get(log) != "converted":
+            console.result(f"{log} -> {folder.path}")
+        return "converted" if changed else "unchanged"
+
+    def _skip(self, log: Path, cause: str) -> str:
+        if self._outcomes.get(log) != "skipped":
+            self._console.problem("skipped", log, cause)
+        return "skipped"
+
+    def _fail(self, path: Path, cause: str) -> str:
+        if self._outcomes.get(path) != "failed":
+            self._console.problem("error", path, cause)
+        return "failed"
+
+    def _fail_folder(self, error: OSError) -> None:
+        # LogReport makes and removes a temporary folder at every entry.
+        if not isinstance(error, FileNotFoundError):
+            path = Path(error.filename)
+            self._outcomes[path] = self._fail(path, _describe(error, path))
+
+
+def _describe(error: OSError, subject: Path) -> str:
+    elsewhere = error.filename is not None and Path(error.filename) != subject
+    return f"{error.strerror or error}{f': {error.filename}' if elsewhere else ''}"
+
+
+def _signature(log: Path) -> object:
+    found = []
+    for path in (log, *(log.parent / name for name in ARGS_NAMES)):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            found.append((path.name, status.st_ino, status.st_size, status.st_mtime_ns))
+    return found
