@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import warnings
 from typing import Callable, Hashable
 
@@ -14,6 +16,12 @@ class ChainerTBWarning(UserWarning):
 
             warnings.simplefilter("error", chainer_tb.ChainerTBWarning)
     """
+
+
+def say(message: str) -> None:
+    """Prints one line. The output may go to a full disk, which must not stop training."""
+    with contextlib.suppress(OSError):
+        print(f"chainer_tb: {message}", file=sys.stderr)
 
 
 def _warn(message: str) -> None:

@@ -6,15 +6,14 @@ ever. A set-aside piece carries both in its name, which is how a later resume fi
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
+from .._warnings import say
 from . import encoding, records
 from .files import replacing, sync_folder
 from .folder import RunFolder
@@ -66,9 +65,8 @@ class SetAside:
         self._copy(source, 0, source.stat().st_size, source.name)
 
     def announce(self) -> None:
-        if self._path is not None:
-            message = f"chainer_tb: what left the charts is set aside in {self._path}"
-            print(message, file=sys.stderr)
+        if self._path is not None and any(self._path.iterdir()):
+            say(f"what left the charts is set aside in {self._path}")
 
     def _copy(self, source: Path, start: int, end: int, name: str) -> None:
         with source.open("rb") as reader, replacing(self._make_folder() / name) as writer:
@@ -77,14 +75,11 @@ class SetAside:
             writer.truncate(end - start)
 
     def _make_folder(self) -> Path:
-        numbers = itertools.count(1)
-        while self._path is None:
-            path = self._folder.path / _FOLDER / f"{next(numbers):04d}"
-            with contextlib.suppress(FileExistsError):
-                path.mkdir(parents=True)
-                self._path = path
-                sync_folder(path.parent)
-                sync_folder(self._folder.path)
-            if not path.parent.is_dir():
-                raise NotADirectoryError(f"{path.parent} is not a folder")
+        if self._path is None:
+            paths = (self._folder.path / _FOLDER / f"{n:04d}" for n in itertools.count(1))
+            path = next(path for path in paths if not (path.exists() and any(path.iterdir())))
+            path.mkdir(parents=True, exist_ok=True)
+            sync_folder(path.parent)
+            sync_folder(self._folder.path)
+            self._path = path
         return self._path

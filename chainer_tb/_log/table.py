@@ -9,7 +9,6 @@ import itertools
 import json
 import numbers
 import os
-import sys
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Sequence
 
@@ -18,6 +17,7 @@ import numpy as np
 from .._events import encoding
 from .._events.files import replacing, write_all
 from .._values.base import as_number
+from .._warnings import say
 from .curves import Entry
 from .selection import Selection
 
@@ -100,7 +100,7 @@ class Table:
         target = next(path for path in map(self.path.with_name, names) if not path.exists())
         with replacing(target) as file:
             file.write(self.path.read_bytes())
-        print(f"chainer_tb: the earlier {self.path.name} is set aside as {target}", file=sys.stderr)
+        say(f"the earlier {self.path.name} is set aside as {target}")
 
     def _row(self, entry: Entry) -> Iterator[str]:
         by_name = {str(key): value for key, value in entry.items()}
