@@ -1,0 +1,71 @@
+import errno
+import fcntl
+import os
+import signal
+
+import chainer_tb
+
+import chainer
+import pytest
+
+from tests.support.events import assert_exact, tree
+from tests.support.training import (
+    at,
+    dataset,
+    in_child,
+    log_of,
+    make_trainer,
+    sigkill,
+    throw,
+    train,
+)
+
+
+@pytest.mark.parametrize("run", [in_child, lambda action: action()], ids=["process", "same"])
+def test_a_second_live_writer_is_refused_before_it_touches_anything(out, run):
+    def intrude():
+        before = tree(out)
+        with pytest.raises(RuntimeError, match="Another run is writing"):
+            train(out, 2)
+        assert tree(out) == before
+
+    trainer = train(out, 6, chainer_tb.TensorboardReport(), at(3, lambda: run(intrude)))
+    assert_exact(out / "tb", log_of(trainer))
+
+
+def test_orphaned_iterator_workers_do_not_block_a_resume(out, tmp_path):
+    def fork_workers_and_die():
+        iterator = chainer.iterators.MultiprocessIterator(dataset(), 2, n_processes=1)
+        iterator.next()
+        workers = [worker.pid for worker in iterator._prefetch_loop._pool._pool]
+        for pid in workers:
+            os.kill(pid, signal.SIGSTOP)  # So that it surely outlives its parent.
+        (tmp_path / "workers").write_text(" ".join(map(str, workers)))
+        sigkill()
+
+    report = chainer_tb.TensorboardReport()
+    assert in_child(lambda: train(out, 9, report, at(5, fork_workers_and_die), snapshot=4))
+    try:
+        assert_exact(out / "tb", log_of(train(out, 9, resume=4)))
+    finally:
+        for pid in (tmp_path / "workers").read_text().split():
+            os.kill(int(pid), signal.SIGKILL)
+
+
+def test_a_file_system_without_locks_works(out, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", lambda *_: throw(OSError(errno.ENOLCK, "No locks")))
+    assert_exact(out / "tb", log_of(train(out, 3)))
+
+
+@pytest.mark.parametrize("stage", ["initialize", "before training"])
+def test_a_failure_that_skips_finalize_leaves_the_folder_free(out, stage):
+    def fail(trainer):
+        raise KeyError
+
+    broken = make_trainer(out, 3, chainer_tb.TensorboardReport())
+    if stage == "initialize":
+        fail.initialize = fail
+    broken.extend(fail, priority=-500, call_before_training=True)
+    with pytest.raises(KeyError):
+        broken.run()
+    assert_exact(out / "tb", log_of(train(out, 3)))

@@ -1,0 +1,61 @@
+import ast
+import sys
+
+import chainer_tb
+
+import chainer
+import numpy as np
+import pytest
+
+from tests.support.training import ROOT, python
+
+
+def test_the_mean_of_float16_values_is_right():
+    summary = chainer.DictSummary()
+    value = np.array(2.3, np.float16)
+    for _ in range(5000):
+        summary.add({"plain": value, "weighted": (value, 300)})
+    assert summary.compute_mean() == pytest.approx(
+        dict.fromkeys(["plain", "weighted"], float(value))
+    )
+
+
+def test_as_strided_has_a_backward():
+    x = chainer.Variable(np.arange(3, dtype=np.float32))
+    chainer.functions.sum(chainer.functions.as_strided(x, (2, 2), (1, 1), 0)).backward()
+    assert x.grad.tolist() == [1, 2, 1]
+
+
+def test_numpy_is_left_as_it_was():
+    assert ("sctypes" in vars(np)) == np.__version__.startswith("1.")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Chainer cannot be imported by itself")
+def test_on_the_old_stack_chainer_imports_first_and_nothing_is_patched():
+    python("-c", "import chainer, chainer_tb")
+    assert chainer._environment_check.__file__
+    assert not hasattr(chainer.Summary.add, "__wrapped__")
+    assert sys.modules["chainer.functions.array.as_strided"].np is np
+
+
+def test_optional_packages_are_not_imported():
+    names = {"matplotlib", "mpi4py", "ray", "tensorboard", "tensorflow", "torch", "wandb"}
+    done = python("-c", f"import sys, chainer_tb; print(sorted({names} & set(sys.modules)))")
+    assert done.stdout == "[]\n"
+
+
+def test_every_public_name_has_an_example():
+    for name in chainer_tb.__all__:
+        assert "Example" in getattr(chainer_tb, name).__doc__, name
+
+
+def test_imports_run_one_way():
+    layers = (
+        "_version _warnings _compat _events _values _log _run _training _extensions _server _cli"
+    )
+    rank = {name: place for place, name in enumerate(layers.split())}
+    for path in (ROOT / "chainer_tb").glob("**/*.py"):
+        parts = path.relative_to(ROOT / "chainer_tb").with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[0] in rank:
+                assert rank[node.module.split(".")[0]] < rank[parts[0]], path
