@@ -1,0 +1,123 @@
+"""Timing, memory and the table of results that the benchmarks share."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import io
+import random
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import chainer_tb  # noqa: F401
+
+import chainer
+import numpy as np
+
+missed: list[str] = []
+
+
+def seconds(action: Callable[[], object], repeat: int = 3) -> float:
+    """The best of a few runs."""
+    times = []
+    for _ in range(repeat):
+        gc.collect()
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_megabytes(action: Callable[[], object]) -> float:
+    """The most that Python and NumPy allocate during `action`."""
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def show(
+    name: str, value: float, unit: str, least: float | None = None, most: float | None = None
+) -> None:
+    verdict = ""
+    if least is not None or most is not None:
+        met = (least is None or value >= least) and (most is None or value <= most)
+        target = f"at least {least:g}" if most is None else f"at most {most:g}"
+        verdict = f"{'meets' if met else 'MISSES'} {target}"
+        if not met:
+            missed.append(name)
+    print(f"{name:<66}{value:>9.3g} {unit:<4}{verdict}", flush=True)
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder, and silence."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        yield Path(folder)
+
+
+def make_log(count: int, keys: int) -> list[dict[str, Any]]:
+    """Entries with `keys` keys besides `iteration`."""
+    draw = random.Random(0).random
+    names = [f"main/metric_{number}" for number in range(keys - 2)]
+    return [
+        {
+            **{name: draw() for name in names},
+            "epoch": i // 100,
+            "iteration": i,
+            "elapsed_time": i / 8,
+        }
+        for i in range(1, count + 1)
+    ]
+
+
+class IdleUpdater(chainer.training.Updater):
+    """Trains nothing, so that only the extensions take time."""
+
+    def __init__(self, work: Callable[[], object] = lambda: None) -> None:
+        self.iteration = self.epoch = 0
+        self.link = chainer.links.Linear(1, 1, initialW=np.ones((1, 1)))
+        self._optimizer = chainer.optimizers.SGD().setup(self.link)
+        self._work = work
+
+    def get_all_optimizers(self) -> dict[str, Any]:
+        return {"main": self._optimizer}
+
+    def update(self) -> None:
+        self._work()
+        self.iteration += 1
+
+    def finalize(self) -> None:
+        pass
+
+    def serialize(self, serializer: Any) -> None:
+        self.iteration = serializer("iteration", self.iteration)
+
+
+class Replay(chainer.training.Extension):
+    """Stands in for a LogReport: its log is the start of a ready one, an entry an iteration."""
+
+    name = "LogReport"
+    trigger = staticmethod(lambda trainer: True)
+
+    def __init__(self, entries: list[dict[str, Any]], already: int = 0) -> None:
+        self._entries = entries
+        self.log = entries[:already]
+
+    def __call__(self, trainer: Any) -> None:
+        self.log += self._entries[len(self.log) : trainer.updater.iteration]
+
+
+def idle_trainer(
+    out: Path, iterations: int, *extensions: Any, work: Callable[[], object] = lambda: None
+) -> Any:
+    trainer = chainer.training.Trainer(IdleUpdater(work), (iterations, "iteration"), out=str(out))
+    trainer.stop_trigger = lambda trainer: trainer.updater.iteration >= iterations
+    for extension in extensions:
+        trainer.extend(extension)
+    return trainer

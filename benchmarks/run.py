@@ -1,0 +1,15 @@
+"""Runs the benchmarks named as arguments, or all. Fails if one misses its target."""
+
+import importlib
+import platform
+import sys
+
+import numpy as np
+
+import measure
+
+print(f"Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")
+for name in sys.argv[1:] or ["forwarding", "resuming", "reporting", "converting"]:
+    print(f"\n{name}")
+    importlib.import_module(name).run()
+sys.exit(1 if measure.missed else 0)
