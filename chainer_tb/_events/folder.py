@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import socket
 import time
 from pathlib import Path
 from typing import Iterable
@@ -16,7 +17,7 @@ TRAINING = "run"
 PINNED = ".config"
 
 _PREFIX = "events.out.tfevents."
-_OURS = re.compile(r"\d{10}\.chainer_tb\.([a-z0-9]+)\.[0-9a-f]{8}(\.config)?")
+_OURS = re.compile(r"\d{10}\.[\w.-]+\.chainer_tb\.([a-z0-9]+)\.[0-9a-f]{8}(\.config)?")
 
 
 class RunFolder:
@@ -33,7 +34,7 @@ class RunFolder:
         return [name[len(_PREFIX) :] for name in self._event_names() if self._is_ours(name)]
 
     def authors(self) -> set[str]:
-        return {file_id.split(".")[2] for file_id in self.own_ids()}
+        return {file_id.rpartition(".chainer_tb.")[2].split(".")[0] for file_id in self.own_ids()}
 
     def foreign_names(self) -> list[str]:
         """Files that TensorBoard loads but we did not write."""
@@ -44,7 +45,9 @@ class RunFolder:
         ids = [name[len(_PREFIX) :] for name in self._event_names()] + list(after)
         taken = [int(i[:10]) for i in ids if re.match(r"(?!9{10})[0-9]{10}", i)]
         number = max(int(time.time()), max(taken, default=0) + 1)
-        return f"{number:010d}.chainer_tb.{author}.{token()}"
+        # W&B syncs only files that have this machine's name here, as TensorFlow's have.
+        host = re.sub(r"[^A-Za-z0-9.-]|tfevents|^$", "_", socket.gethostname())
+        return f"{number:010d}.{host}.chainer_tb.{author}.{token()}"
 
     def _event_names(self) -> list[str]:
         names = os.listdir(self.path) if self.path.is_dir() else []

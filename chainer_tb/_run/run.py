@@ -18,6 +18,7 @@ from .._values.embedding import EmbeddingFiles
 from .._values.graph import GRAPH_KEY
 from .._values.render import NUMBER, Rendered
 from .._warnings import WarnOnce
+from . import wandb_sync
 from .configuration import Configuration
 from .projector import Projector
 
@@ -64,6 +65,7 @@ class Run:
         self._lock = FolderLock(path)
         try:
             self._resume(saved, log, configuration)
+            wandb_sync.announce(path, warn)
         except BaseException:
             self.close()
             raise
