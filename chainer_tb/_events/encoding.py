@@ -88,6 +88,10 @@ def scalar_tags(event: bytes) -> list[str]:
     return [value.tag for value in values if value.HasField("simple_value")]
 
 
+def value_sizes(body: bytes) -> list[int]:
+    return [value.ByteSize() for value in Event.FromString(body).summary.value]
+
+
 def has_graph(event: bytes) -> bool:
     return bool(Event.FromString(event).graph_def)
 

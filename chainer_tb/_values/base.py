@@ -65,13 +65,17 @@ def as_number(value: Any) -> float | None:
     if isinstance(value, chainer.Variable):
         value = value.array
     if isinstance(value, numbers.Real) or (
-        getattr(value, "ndim", None) == 0 and getattr(value.dtype, "kind", "O") in "biuf"
+        getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"
     ):
         try:
             return float(value)
         except OverflowError:
             return -math.inf if value < 0 else math.inf
     return None
+
+
+def _kind(value: object) -> str:
+    return getattr(getattr(value, "dtype", None), "kind", "O")
 
 
 def shape_error(name: str, shape: tuple[int, ...], accepted: str) -> ValueError:

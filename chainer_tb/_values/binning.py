@@ -104,12 +104,11 @@ def _compact(limits: Array, counts: Array, low: float, high: float) -> tuple[Arr
     """Joins runs of empty buckets, and buckets whose width vanishes in TensorBoard's float32."""
     used = counts > 0
     keep = np.flatnonzero(used | np.append(used[1:], False))
-    limits, below = limits[keep], np.cumsum(counts)[keep]
-    # Rounded up, so that each bucket still holds its values and has a width.
-    narrow = limits.astype(np.float32)
-    narrow = np.where(narrow < limits, np.nextafter(narrow, np.float32(np.inf)), narrow)
-    last_of_its_value = np.append(narrow[:-1] < narrow[1:], True)
-    inner = last_of_its_value & (np.float32(low) < narrow) & (narrow < np.float32(high))
-    return np.append(narrow[inner], np.float64(high)), np.diff(
-        below[inner], prepend=0, append=below[-1]
-    )
+    below = np.cumsum(counts)[keep]
+    # The dashboard drops a bucket with no width, so each used one grows by a float32 step.
+    outwards = np.where(used[keep], np.float32(np.inf), np.float32(-np.inf))
+    edges = np.maximum.accumulate(np.nextafter(limits[keep].astype(np.float32), outwards))
+    last_of_its_value = np.append(edges[:-1] < edges[1:], True)
+    inner = last_of_its_value & (np.float32(low) < edges) & (edges < np.float32(high))
+    joined = np.diff(below[inner], prepend=0, append=below[-1])
+    return np.append(edges[inner].astype(float), high), joined

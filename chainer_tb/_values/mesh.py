@@ -55,8 +55,8 @@ class Mesh(Value):
                 raise shape_error("colors", colors.shape[1:], f"{vertices.shape[1:]}, one a vertex")
             parts["COLOR"] = pixels.to_bytes(colors, None, colors.dtype.kind in "iu")
         # The dashboard waits for every part that the field `components` names, and for all three
-        # without it. tensorboardX's proto lacks that field, number 4.
-        components = bytes([4 << 3, sum(1 << MeshPluginData.ContentType.Value(p) for p in parts)])
+        # without it. tensorboardX's proto lacks that field, number 7.
+        components = bytes([7 << 3, sum(1 << MeshPluginData.ContentType.Value(p) for p in parts)])
         config = json.dumps(dict(self._config or {}), default=lambda array: array.tolist())
         values = []
         for part, array in parts.items():

@@ -46,8 +46,11 @@ def render(key: str, value: object) -> Rendered:
             return Rendered(tag, "an Embedding", files)
         if isinstance(value, Value):
             body = value._encode(tag)
-            is_tensor = isinstance(value, (Histogram, Mesh, PRCurve, Text))
-            _check_size(len(body), MOST_TENSOR_BYTES if is_tensor else MOST_MEDIA_BYTES)
+            _check_size(len(body), MOST_MEDIA_BYTES)
+            if len(body) > MOST_TENSOR_BYTES and isinstance(
+                value, (Histogram, Mesh, PRCurve, Text)
+            ):
+                _check_size(max(encoding.value_sizes(body)), MOST_TENSOR_BYTES)
             return Rendered(tag, _kind(value), body)
         value = resolve(value)
     number = as_number(value)
