@@ -10,7 +10,7 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._events.files import check_writable, local_path
-from .._log.table import Table
+from .._log.table import Table, claim
 from .log_reader import LogReader
 
 
@@ -44,8 +44,7 @@ class CSVReport(LogReader):
     def _prepare(self, trainer: Trainer) -> None:
         self._path = (local_path(trainer.out, "The trainer's out") / self._filename).absolute()
         check_writable(self._path.parent, "filename")
-        if self._path.is_dir():
-            raise IsADirectoryError(f"{self._path} is a folder. Choose another filename.")
+        claim(self._path)
 
     def _start(self) -> None:
         if self._table is None:

@@ -25,6 +25,16 @@ _FIRST = ("epoch", "iteration")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+def claim(path: Path) -> None:
+    """Marks `path` as ours, beside it because a CSV file has no place for a comment."""
+    marker = path.with_name(f".{path.name}.chainer_tb")
+    if path.is_dir() or (path.exists() and path.stat().st_size and not marker.exists()):
+        raise FileExistsError(
+            f"{path} exists, and chainer_tb did not write it. Move it or choose another filename."
+        )
+    marker.touch()
+
+
 class Table:
     """Appends rows, and replaces the whole file only to start, to add a column or after a failure.
 
@@ -38,7 +48,7 @@ class Table:
         self._keys: set[str] = set()
         self._columns: list[str] = []
         self._file: io.FileIO | None = None
-        self._is_ours = False
+        self._has_started = False
         #: The number of entries that `update` last tried to write.
         self.rows = 0
 
@@ -89,9 +99,13 @@ class Table:
 
     def _rewrite(self, log: Sequence[Entry]) -> None:
         data = self._lines(itertools.chain([map(_cell, self._columns)], map(self._row, log)))
-        if not self._is_ours and self.path.exists() and not data.startswith(self.path.read_bytes()):
+        if (
+            not self._has_started
+            and self.path.exists()
+            and not data.startswith(self.path.read_bytes())
+        ):
             self._set_aside()
-        self._is_ours = True
+        self._has_started = True
         with replacing(self.path) as file:
             file.write(data)
 
