@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import importlib.util
 import os
 import re
-import signal
 import subprocess
 import sys
 import threading
@@ -81,12 +79,12 @@ class Server:
         if os.getpid() != self._owner:
             return
         atexit.unregister(self.close)
-        if self._is_running():
-            with contextlib.suppress(ProcessLookupError):
-                if sys.platform == "win32":
-                    self._process.kill()
-                else:  # Its own group, which holds its data server too.
-                    os.killpg(self._process.pid, signal.SIGKILL)
+        # TensorBoard tidies up on SIGTERM, and its data server ends with it.
+        self._process.terminate()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
             self._process.wait()
 
     def __enter__(self) -> Server:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import sys
+from typing import TextIO
 
 
 class Console:
@@ -23,11 +25,19 @@ class Console:
 
     def result(self, text: str) -> None:
         self.clear()
-        print(_one_line(text), flush=True)
+        _print(text, sys.stdout)
 
     def problem(self, level: str, subject: object, text: str) -> None:
         self.clear()
-        print(_one_line(f"{level}: {subject}: {text}"), file=sys.stderr, flush=True)
+        _print(f"{level}: {subject}: {text}", sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """Neither a narrow encoding nor a closed pipe stops the conversion."""
+    encoding = stream.encoding or "utf-8"
+    line = _one_line(text).encode(encoding, "backslashreplace").decode(encoding)
+    with contextlib.suppress(OSError):
+        print(line, file=stream, flush=True)
 
 
 def _one_line(text: str) -> str:

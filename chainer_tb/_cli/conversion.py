@@ -68,8 +68,7 @@ def convert(
         if not writer.rewind(kept, aside):
             raise BadFileError(f"{folder.path} changed during the conversion; run it again")
         configuration.write(folder, source.author, aside, warn)
-        if not has_more:
-            writer.continue_last_file()
+        writer.continue_last_file()
         for start in range(count, len(events), _BATCH):
             writer.write(events[start : start + _BATCH])
         writer.sync()

@@ -91,6 +91,8 @@ def _has_trained_run(home: Path) -> bool:
 def _walk(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     for folder, subfolders, files in os.walk(top, onerror=on_error):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if files == ["log.json"] and not subfolders and Path(folder[:-8]).is_file():
+            continue  # LogReport's temporary folder: its log's name and eight random characters.
         if any(".chainer_tb." in name for name in files):
             # A pattern such as *.json must not take our own files for logs.
             subfolders[:] = [name for name in subfolders if name not in ("embeddings", "set-aside")]

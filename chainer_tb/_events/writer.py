@@ -29,6 +29,7 @@ class EventWriter:
         self._author = author
         self._lengths: dict[str, int] = {}
         self._earlier_ids: list[str] = []
+        self._uncut: set[str] = set()
         self._highest_step = -1
         self._file: io.FileIO | None = None
         self._file_id: str | None = None
@@ -63,6 +64,7 @@ class EventWriter:
         else:
             in_place, missing = [], [Span(file_id, 0, length) for file_id, length in history]
         self._lengths = dict(in_place)
+        self._uncut = {i for i, length in in_place if folder.file(i).stat().st_size == length}
         for file_id in reversed(folder.own_ids()):
             if not file_id.endswith(PINNED):
                 aside.cut(file_id, self._lengths.get(file_id, 0))
@@ -75,7 +77,7 @@ class EventWriter:
     def continue_last_file(self) -> None:
         """Appends to the newest file instead of starting one, if live readers would follow."""
         ids = self._folder.own_ids()
-        if ids and ids[-1] in self._lengths and not any(pieces_of(self._folder, ids[-1])):
+        if ids and ids[-1] in self._uncut and not any(pieces_of(self._folder, ids[-1])):
             self._file_id, self._file_length = ids[-1], self._lengths[ids[-1]]
             self._file = io.FileIO(self._folder.file(ids[-1]), "a")
 

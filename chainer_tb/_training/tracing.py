@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from typing import Any, Iterator
 
@@ -46,7 +47,7 @@ class Tracer(chainer.FunctionHook):  # type: ignore[misc]
         self.graph = Graph()
         self.error: Exception | None = None
         self._trainer = trainer
-        self._iteration = trainer.updater.iteration
+        self._traced = self._now()
         self._paths: dict[int, str] = {}
         for path, link in named_links(trainer):
             self._paths.setdefault(id(link), path)
@@ -58,13 +59,17 @@ class Tracer(chainer.FunctionHook):  # type: ignore[misc]
         self._arrays = _Notes()
 
     def forward_postprocess(self, function: chainer.FunctionNode, in_data: Any) -> None:
-        if self.error is None and self._trainer.updater.iteration == self._iteration:
+        if self.error is None and self._now() == self._traced:
             try:
                 call = internals.forward_call(self._trainer)
                 if call is not None:
                     self._add(function, *call)
             except Exception as error:
                 self.error = error
+
+    def _now(self) -> tuple[int, int]:
+        # A worker forked during the update inherits this hook for good.
+        return os.getpid(), self._trainer.updater.iteration
 
     def _add(self, function: Any, inputs: list[Any], outputs: Any, links: list[Any]) -> None:
         op = type(getattr(function, "function", function)).__name__
