@@ -1,0 +1,50 @@
+"""Folders that released versions wrote. Never write tests/data/format-N again."""
+
+import json
+import shutil
+
+import chainer_tb
+
+import pytest
+
+from tests.support.command import convert, counts
+from tests.support.events import curves_of, read_events, scalars, steps, values
+from tests.support.training import ROOT, log_of, reporter, train
+from tests.values.test_embedding import listed
+
+FORMAT_1 = ROOT / "tests" / "data" / "format-1"
+
+
+def job(out, stop, **options):
+    """format-1/trained is `job(8, snapshot=3)` followed by `job(5, resume=3, seed=1)`."""
+    every_other = (2, "iteration")
+    more = [
+        chainer_tb.TensorboardReport(hparams={"lr": 0.1}, triggers={"*": every_other}),
+        chainer_tb.ObservationStatistics("main/loss"),
+        chainer_tb.ModelGraph(),
+        chainer_tb.CSVReport(),
+        chainer_tb.ForwardLog(options.pop("callback", len)),
+        reporter(lambda i: {"text": chainer_tb.Text(stop), "z": chainer_tb.Embedding([[i, i]])}),
+    ]
+    return train(out, stop, *more, validate=True, **options)
+
+
+@pytest.mark.parametrize(("resume", "texts"), [(3, [8, 9, 9, 9]), (6, [8, 8, 8, 9])])
+def test_a_run_of_format_1_resumes_whole(out, resume, texts):
+    shutil.copytree(FORMAT_1 / "trained", out)
+    sent = []
+    log = log_of(job(out, 9, resume=resume, callback=sent.append))
+    assert scalars(out / "tb") == curves_of(log)
+    assert sent == log[resume:]
+    assert log[7]["main/loss/max"] == pytest.approx(max(entry["main/loss"] for entry in log[4:8]))
+    assert steps(out / "tb", "text") == [2, 4, 6, 8]
+    written = [value.tensor.string_val[0].decode() for _, value in values(out / "tb", "text")]
+    assert written == [f"<pre><code>{text}</code></pre>" for text in texts]
+    assert [item.tensor_name for item in listed(out / "tb")] == [f"z:0000{i}" for i in (2, 4, 6, 8)]
+    assert sum(bool(event.graph_def) for event in read_events(out / "tb")) == 1
+
+
+def test_a_converted_folder_of_format_1_is_recognised(out):
+    shutil.copytree(FORMAT_1 / "converted", out)
+    assert convert(out).summary == counts(unchanged=1)
+    assert scalars(out / "tb") == curves_of(json.loads((out / "log").read_text()))
