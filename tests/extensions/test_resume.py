@@ -1,6 +1,7 @@
 import itertools
 import os
 import shutil
+import socket
 import sys
 import time
 import warnings
@@ -141,9 +142,10 @@ def test_damage_in_the_middle_is_mended_and_kept(out):
 
 
 @pytest.mark.parametrize("clock", [(2e9, 2e9, 2e9), (2e9, 1e9, 5.0)], ids=["stopped", "back"])
-def test_file_names_rise_whatever_the_clock_says(out, monkeypatch, clock):
+def test_file_names_rise_whatever_the_clock_and_host(out, monkeypatch, clock):
     for number, now in enumerate(clock):
         monkeypatch.setattr(time, "time", lambda now=now: now)
+        monkeypatch.setattr(socket, "gethostname", ["z.example", "m/[tfevents]", ""][number].strip)
         trainer = train(out, 3 * number + 4, snapshot=3, resume=3 * number or None)
     assert_exact(out / "tb", log_of(trainer))
 
@@ -249,7 +251,7 @@ def test_a_snapshot_of_a_newer_format_is_refused(out):
     assert state["extensions/TensorboardReport/format_version"] == 1
     state["extensions/TensorboardReport/format_version"] = 2
     chainer.serializers.save_npz(str(out / "snapshot_iter_2"), state)
-    with pytest.raises(RuntimeError, match="version 2.*Upgrade"):
+    with pytest.raises(RuntimeError, match=r"version 2.*Upgrade"):
         train(out, 4, resume=2)
 
 

@@ -43,7 +43,8 @@ class Board:
     def raw(self, route, body=None, **query):
         url = f"{self.url}data/{route}?{urllib.parse.urlencode(query)}"
         data = None if body is None else json.dumps(body).encode()
-        with _direct.open(url, data, timeout=60) as response:
+        request = urllib.request.Request(url, data, {"Content-Type": "text/plain"})
+        with _direct.open(request, timeout=60) as response:
             return response.read()
 
     def get(self, route, body=None, **query):

@@ -1,0 +1,71 @@
+import contextlib
+import re
+import signal
+import socket
+import sys
+
+import chainer_tb
+
+import pytest
+
+from tests.support.board import Board, eventually
+from tests.support.command import counts, entries, processes_naming, running, write_log
+from tests.support.events import curves_of
+from tests.support.training import child_env, in_child
+
+
+@contextlib.contextmanager
+def busy_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server.getsockname()[1]
+
+
+def url_in(output):
+    return eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", output()))[0]
+
+
+def test_launch_takes_a_free_port_when_the_default_is_busy_and_leaves_nothing(out, monkeypatch):
+    with busy_port() as port:
+        monkeypatch.setattr("chainer_tb._server._DEFAULT_PORT", port)
+        with chainer_tb.launch(out) as server:
+            assert server.url.startswith("http://127.0.0.1:") and f":{port}/" not in server.url
+            in_child(server.close)
+            assert Board(server.url).get("runs") == []
+            assert processes_naming(out)
+    server.close()
+    eventually(lambda: processes_naming(out), [])
+
+
+def test_a_chosen_port_that_is_busy_is_an_error(out):
+    with busy_port() as port, pytest.raises(RuntimeError, match=f"Port {port} is in use"):
+        chainer_tb.launch(out, port=port)
+    eventually(lambda: processes_naming(out), [])
+
+
+def test_a_missing_tensorboard_names_the_extra(out, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(ImportError, match=r"chainer-tb\[view\]"):
+        chainer_tb.launch(out)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, ending):
+    write_log(out / "log", entries(1, 2))
+    browser = write_log(tmp_path / "browser", f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    browser.chmod(0o755)
+    flags = ["--no-browser"] * (ending == signal.SIGKILL)
+    arguments = "-m", "chainer_tb", "view", out, "--port", 0, *flags
+    with running(*arguments, env=child_env(BROWSER=str(browser))) as (process, output):
+        board = Board(url_in(output))
+        eventually(board.scalars, curves_of(entries(1, 2)))
+        if not flags:
+            write_log(out / "log", entries(1, 2, 3))
+            eventually(board.scalars, curves_of(entries(1, 2, 3)))
+        process.send_signal(ending)
+        if process.wait(30) == 0:
+            assert output().splitlines()[-1] == counts(converted=1)
+        assert process.returncode == (-signal.SIGKILL if flags else 0)
+    assert [path.read_text().strip() for path in tmp_path.glob("opened")] == [board.url] * (
+        not flags
+    )
+    eventually(lambda: processes_naming(out), [])

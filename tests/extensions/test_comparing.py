@@ -1,0 +1,178 @@
+"""Hyperparameters and the Custom Scalars layout."""
+
+import argparse
+import dataclasses
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from chainer_tb import ObservationStatistics, TensorboardReport
+
+import chainer
+import numpy as np
+import pytest
+
+from tests.support.board import eventually, serve
+from tests.support.events import assert_exact, charts, steps
+from tests.support.training import each_iteration, log_of, reporter, train
+
+
+@dataclasses.dataclass
+class Optimizer:
+    lr: float = 0.5
+    kind: type = chainer.optimizers.SGD
+
+
+def config(out):
+    return json.loads((out / "tb" / "config.json").read_text(encoding="utf-8"))
+
+
+def observing(make_values):
+    return each_iteration(lambda i: chainer.report(make_values(i)), priority=300)
+
+
+def test_the_hparams_table_has_a_row_a_run_with_the_newest_values(out, loader):
+    args = argparse.Namespace(
+        opt=Optimizer(),
+        rate=np.float32(0.1),
+        n=np.int64(3),
+        on=np.bool_(True),
+        sizes=(1, np.int8(2)),
+        data=Path("a/b"),
+        resume=None,
+        seed=2**60 + 1,
+        limit=float("inf"),
+        note="<b>__a__ | b</b>",
+    )
+    train(out / "a", 4, TensorboardReport(hparams=args))
+    train(out / "resumed", 4, TensorboardReport(hparams={"n": 1, "gone": 1}), snapshot=2)
+    log = log_of(train(out / "resumed", 5, TensorboardReport(hparams={"n": 2}), resume=2))
+    train(out / "used", 4, TensorboardReport(hparams={"n": 7}))
+    train(out / "used", 2, TensorboardReport(hparams=Optimizer(0.25)))
+    assert_exact(out / "resumed" / "tb", log)
+    expected = {
+        "a/tb": {
+            "opt.lr": 0.5,
+            "opt.kind": "SGD",
+            "rate": 0.1,
+            "n": 3,
+            "on": True,
+            "sizes": "[1, 2]",
+            "data": "a/b",
+            "resume": "None",
+            "seed": str(2**60 + 1),
+            "limit": "inf",
+            "note": args.note,
+        },
+        "resumed/tb": {"n": 2},
+        "used/tb": {"lr": 0.25, "kind": "SGD"},
+    }
+    with serve(out, loader) as board:
+        eventually(lambda: {run: row["hparams"] for run, row in board.hparams().items()}, expected)
+        assert sorted(board.get("runs")) == sorted(expected)
+        columns = board.get("plugin/hparams/experiment", {"experimentName": ""})["hparamInfos"]
+        assert {column["name"] for column in columns} == set().union(*expected.values())
+
+        def last_loss():
+            metrics = board.hparams()["resumed/tb"]["metricValues"]
+            return [m["value"] for m in metrics if m["name"]["tag"] == "main/loss"]
+
+        eventually(last_loss, [pytest.approx(log[-1]["main/loss"])])
+        for run, cell in (
+            ("a/tb", "&lt;b&gt;__a__ | b&lt;/b&gt;"),
+            ("used/tb", "0.25"),
+            ("resumed/tb", "2"),
+        ):
+            (page,) = board.get("plugin/text/text", run=run, tag="chainer_tb/config")
+            assert f"<code>{cell}</code>" in page["text"] and chainer.__version__ in page["text"]
+
+
+def test_unchanged_hparams_set_nothing_aside(out):
+    for resume in (None, 2):
+        train(out, 2, TensorboardReport(hparams={"a": {"b": [1]}}), snapshot=2, resume=resume)
+    assert not (out / "tb" / "set-aside").exists()
+    assert config(out)["hparams"] == {"a": {"b": [1]}}
+    assert config(out)["versions"]["numpy"] == np.__version__
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_git_state_is_recorded_without_the_remote(out, tmp_path, monkeypatch):
+    def git(command):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return subprocess.check_output(["git", *identity, *command.split()], text=True).strip()
+
+    def recorded():
+        train(out, 1, TensorboardReport(hparams={}))
+        return config(out)["git"]
+
+    monkeypatch.chdir(tmp_path)
+    assert recorded() is None
+    Path("file").touch()
+    for command in (
+        "init -q",
+        "checkout -qb topic",
+        "add file",
+        "commit -qm m",
+        "remote add origin /secret",
+    ):
+        git(command)
+    assert recorded() == {"commit": git("rev-parse HEAD"), "branch": "topic", "dirty": False}
+    Path("file").write_text("changed")
+    assert recorded()["dirty"] is True
+    monkeypatch.setenv("PATH", "")
+    assert recorded() is None
+
+
+def test_keys_that_measure_the_same_thing_are_overlaid(out):
+    groups = {
+        "loss": ["TaskA/main/loss", "main/loss", "validation/main/loss"],
+        "accuracy": ["main/accuracy", "validation/main/accuracy"],
+        "x/error": ["test/x/error", "train/x/error"],
+        "gen/f(1)": ["gen/f(1)", "holdout/gen/f(1)"],
+    }
+    alone = ["gen/loss", "dis/loss", "main/loss2", "gen/l1/W/norm", "dis/l1/W/norm"]
+    keys = [*groups["x/error"], *groups["gen/f(1)"], "TaskA/main/loss", *alone]
+    train(out, 4, TensorboardReport(), observing(lambda _: dict.fromkeys(keys, 1)), validate=True)
+    every = sorted({*keys, *groups["loss"], *groups["accuracy"]})
+    assert {
+        title: [key for key in every if any(re.match(regex, key) for regex in regexes)]
+        for title, regexes in charts(out / "tb").items()
+    } == groups
+
+
+def test_late_keys_reach_the_dashboard_and_leave_it_with_their_branch(out, loader):
+    def run(folder, stop, **options):
+        late = observing(lambda i: {"val/late": i, "train/late": i} if i > 5 else {})
+        train(folder, stop, TensorboardReport(), late, validate=True, snapshot=5, **options)
+
+    def titles():
+        categories = board.get("plugin/custom_scalars/layout")["category"]
+        return [chart["title"] for category in categories for chart in category["chart"]]
+
+    run(out, 7)
+    with serve(out, loader) as board:
+        eventually(titles, ["accuracy", "late", "loss"])
+        lines = board.get(
+            "plugin/custom_scalars/scalars", run="tb", tag=charts(out / "tb")["loss"][0]
+        )
+        assert list(lines["tag_to_events"]) == ["main/loss"]
+    run(out, 5, resume=5)
+    with serve(out, loader) as board:
+        eventually(titles, ["accuracy", "loss"])
+
+
+def test_own_charts_bands_and_turning_the_layout_off(out):
+    def run(own, stop, resume):
+        more = reporter(lambda _: {"lo": 0, "hi": 1}), ObservationStatistics("main/loss")
+        train(out, stop, TensorboardReport(charts=own), *more, snapshot=4, resume=resume)
+        return charts(out / "tb")
+
+    statistics = {"main/loss": ("main/loss/mean", "main/loss/min", "main/loss/max")}
+    own = {"lines": ["main/acc*", "hi"], "band": ("main/loss", "lo", "hi")}
+    assert run(own, 4, None) == {**statistics, **own, "lines": ["hi$", "main/accuracy$"]}
+    assert run(None, 8, 4) == statistics
+    assert run(False, 9, 8) == {}
+    run(False, 4, None)
+    assert not steps(out / "tb", "custom_scalars__config__")

@@ -1,0 +1,65 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.extensions.test_destinations import numbers
+from tests.support.board import eventually
+from tests.support.events import assert_exact, curves_of, scalars, steps
+from tests.support.training import ROOT, child_env, log_file
+
+MPIRUN = "mpirun -n 2 --oversubscribe --mca btl self,tcp"
+LOOPBACK = "--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
+
+
+def mpirun(*args):
+    return subprocess.Popen(
+        [*MPIRUN.split(), *LOOPBACK.split(), sys.executable, *map(str, args)], env=child_env()
+    )
+
+
+@pytest.mark.parametrize(("mode", "writer"), [("same script", 0), ("alone", 0), ("override", 1)])
+def test_one_rank_writes_and_statistics_cover_both(out, mode, writer):
+    assert mpirun(Path(__file__).with_name("ranks.py"), out, mode).wait(120) == 0
+    writing, silent = out / str(writer), out / str(1 - writer)
+    assert_exact_but_norms(writing)
+    assert sorted(path.name for path in silent.iterdir()) == ["log", "seen"]
+    assert json.loads((writing / "seen").read_text()) == [2, 8, ["allreduce_obj"] * 2]
+    assert json.loads((silent / "seen").read_text()) == [0, 0, ["allreduce_obj"] * 2]
+    for folder in (writing, silent):
+        for key, values in (("x", [5, 6, 7, 8, 15, 16, 17, 18]), ("one", [5, 6, 7, 8])):
+            found = [log_file(folder)[1][f"{key}/{name}"] for name in ("mean", "std", "min", "max")]
+            assert found == pytest.approx(
+                [np.mean(values), np.std(values), min(values), max(values)]
+            )
+
+
+def assert_exact_but_norms(folder):
+    assert {k: v for k, v in scalars(folder / "tb").items() if "norm" not in k} == curves_of(
+        log_file(folder)
+    )
+    assert numbers(folder / "progress.csv") == log_file(folder)
+
+
+def test_the_example_killed_and_resumed_through_the_checkpointer(out):
+    script = ROOT / "examples" / "train_mnist_mpi.py"
+    job = mpirun(script, "--out", out, "--epoch", 1000)
+    try:
+        eventually((out / "mnist.1.60").exists, seconds=120)
+    finally:
+        for rank in subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(job.pid)]).split():
+            os.kill(int(rank), signal.SIGKILL)
+        assert job.wait(60) != 0
+    before = log_file(out)
+    epochs = len(before) + 2
+    assert mpirun(script, "--out", out, "--epoch", epochs).wait(180) == 0
+    log = log_file(out)
+    assert log[:2] == before[:2]
+    assert steps(out / "tb", "main/loss/std") == [20 * epoch for epoch in range(1, epochs + 1)]
+    assert_exact(out / "tb", log)
+    assert numbers(out / "progress.csv") == log

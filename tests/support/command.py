@@ -1,0 +1,72 @@
+"""The chainer-tb command, and the log files that it reads."""
+
+import contextlib
+import io
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from chainer_tb._cli.main import main
+
+from tests.support.training import child_env
+
+
+class Done(NamedTuple):
+    status: int
+    summary: str
+    problems: list
+
+
+def convert(*args):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main(["convert", *map(str, args)])
+    return Done(status, out.getvalue().splitlines()[-1], err.getvalue().splitlines())
+
+
+def counts(converted=0, unchanged=0, skipped=0, failed=0):
+    return f"{converted} converted, {unchanged} unchanged, {skipped} skipped, {failed} failed"
+
+
+def entries(*iterations, offset=0):
+    return [
+        {
+            "main/loss": 1 / i + offset,
+            "val/loss é": -i / 4,
+            "epoch": i // 2,
+            "iteration": i,
+            "elapsed_time": i / 2,
+        }
+        for i in iterations
+    ]
+
+
+def write_log(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = json.dumps(content, indent=4) if isinstance(content, list) else content
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+@contextlib.contextmanager
+def running(*args, **options):
+    """Yields a Python process, and a function that gives what it has printed."""
+    with tempfile.NamedTemporaryFile() as output:
+        command = [sys.executable, *map(str, args)]
+        options.setdefault("env", child_env(BROWSER="", DISPLAY="", WAYLAND_DISPLAY=""))
+        process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+        try:
+            yield process, Path(output.name).read_text
+        finally:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+
+
+def processes_naming(path):
+    """The ids of the live processes that have `path` among their arguments."""
+    listing = subprocess.check_output(["ps", "-eww", "-o", "pid,args"], text=True, errors="replace")
+    return [int(line.split()[0]) for line in listing.splitlines() if str(path) in line]

@@ -1,0 +1,126 @@
+import functools
+import gzip
+import hashlib
+import http.server
+import json
+import signal
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.test_view import url_in
+from tests.support.board import Board, eventually, serve
+from tests.support.command import processes_naming, running
+from tests.support.events import curves_of, read_events, steps
+from tests.support.training import ROOT, log_file, python
+
+EXAMPLES = ROOT / "examples"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+@pytest.fixture
+def mnist_data(monkeypatch):
+    monkeypatch.syspath_prepend(str(EXAMPLES))
+    return __import__("mnist_data")
+
+
+def write_idx(folder, suffix):
+    folder.mkdir()
+    for part, count in (("train", 6), ("t10k", 2)):
+        for name, shape in (("images-idx3", (count, 28, 28)), ("labels-idx1", (count,))):
+            data = bytes([0, 0, 8, len(shape)]) + np.array(shape, ">u4").tobytes()
+            data += np.full(shape, count, np.uint8).tobytes()
+            (folder / f"{part}-{name}-ubyte{suffix}").write_bytes(
+                gzip.compress(data) if suffix else data
+            )
+    return folder
+
+
+def test_mnist_killed_and_resumed_shows_one_clean_curve_a_key(out):
+    script = EXAMPLES / "train_mnist.py"
+    with running(script, "--out", out, "--epoch", 99):
+        eventually((out / "snapshot_iter_120").exists)
+    resume = "--resume", out / "snapshot_iter_80"
+    assert "chainer-tb view" in python(script, "--out", out, "--epoch", 5, *resume).stdout
+    log = log_file(out)
+    assert [entry["epoch"] for entry in log] == [1, 2, 3, 4, 5]
+    assert log[-1]["validation/main/accuracy"] >= 0.9
+    assert steps(out / "tb", "main/predictor/l1/W/grad") == [40, 80, 120, 160, 200]
+    assert sum(bool(event.graph_def) for event in read_events(out / "tb")) == 1
+    with serve(out) as board:
+        eventually(
+            lambda: {k: v for k, v in board.scalars().items() if "norm" not in k}, curves_of(log)
+        )
+
+
+def test_mnist_view_serves_until_ctrl_c(out, tmp_path):
+    data = write_idx(tmp_path / "data", "")
+    flags = "--out", out, "--epoch", 1, "--batchsize", 3, "--data", data, "--view"
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with running(EXAMPLES / "train_mnist.py", *flags, preexec_fn=hear_ctrl_c) as (process, output):
+        board = Board(url_in(output))
+        eventually(lambda: "Training is done" in output())
+        eventually(lambda: board.scalars()["epoch"], [(2, 1)])
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+    eventually(lambda: processes_naming(out), [])
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
+def test_mnist_trains_on_full_fashion_mnist(out):
+    python(
+        EXAMPLES / "train_mnist.py",
+        "--out",
+        out,
+        "--epoch",
+        1,
+        "--batchsize",
+        500,
+        "--data",
+        FASHION,
+    )
+    (entry,) = log_file(out)
+    assert entry["iteration"] == 120 and entry["validation/main/accuracy"] > 0.75
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_idx_files_are_read_gzipped_or_not_and_checked(mnist_data, tmp_path, suffix):
+    folder = write_idx(tmp_path / "data", suffix)
+    train, test = mnist_data.from_idx(folder)
+    assert (len(train), len(test), train[0][1], train[0][0].shape) == (6, 2, 6, (784,))
+    assert train[0][0][0] == pytest.approx(6 / 255)
+    path = folder / f"t10k-images-idx3-ubyte{suffix}"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(SystemExit, match=path.name):
+        mnist_data.from_idx(folder)
+
+
+def test_a_download_keeps_only_files_with_the_right_sum(mnist_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    mirror = write_idx(tmp_path / "mirror", ".gz")
+    sums = {name: hashlib.md5((mirror / name).read_bytes()).hexdigest() for name in mnist_data.MD5}
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=str(mirror))
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        try:
+            mnist_data.download(tmp_path / "good", url, sums)
+            with pytest.raises(SystemExit, match="wrong MD5"):
+                mnist_data.download(tmp_path / "bad", url)
+            with pytest.raises(SystemExit, match="404"):
+                mnist_data.download(tmp_path / "bad", url + "missing/")
+        finally:
+            server.shutdown()
+    mnist_data.download(tmp_path / "good", url, sums)
+    assert len(mnist_data.from_idx(tmp_path / "good")[0]) == 6
+    assert not list((tmp_path / "bad").iterdir())
+
+
+def test_the_vae_reports_from_inside_its_loss(out):
+    python(EXAMPLES / "train_vae.py", "--out", out, "--epoch", 5)
+    assert steps(out / "tb", "main/kl") == list(range(1, 201))
+    assert steps(out / "tb", "main/reconstructions") == [100, 200]
+    assert '"validation/main/latent:00200"' in (out / "tb" / "projector_config.pbtxt").read_text()
+    assert json.loads((out / "tb" / "config.json").read_text())["hparams"]["epoch"] == 5
