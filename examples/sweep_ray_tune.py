@@ -53,6 +53,7 @@ def main() -> None:
         tune_config=tune.TuneConfig(
             metric="validation/main/accuracy",
             mode="max",
+            max_concurrent_trials=2,
             scheduler=tune.schedulers.ASHAScheduler(grace_period=2, reduction_factor=2),
         ),
         run_config=tune.RunConfig(name="tune", storage_path=str(out), verbose=0),
