@@ -25,10 +25,10 @@ def run() -> None:
     show(
         "5,000 entries of 20 keys at once: faster than add_scalar by", theirs / ours, "x", least=60
     )
-    ours = _cost(some, chainer_tb.TensorboardReport)
+    ours = _costs(chainer_tb.TensorboardReport, some)[0] * len(some)
     show("the same, one entry an iteration", theirs / ours, "x", least=60)
     for extension in (chainer_tb.TensorboardReport, chainer_tb.CSVReport):
-        short, long = (_cost(log[:count], extension) / count for count in (10_000, 100_000))
+        short, long = _costs(extension, log[:10_000], log)
         show(f"{extension.__name__}: an entry, of 10,000", short * 1e6, "us")
         show(
             f"{extension.__name__}: an entry of 100,000 against one of 10,000",
@@ -58,11 +58,20 @@ def _train(log: list[dict[str, Any]], extension: Callable[[], Any] | None, backl
         idle_trainer(out, 0 if backlog else len(log), *extensions).run()
 
 
-def _cost(log: list[dict[str, Any]], extension: Callable[[], Any]) -> float:
-    """What the extension adds to a trainer that logs every iteration."""
-    return seconds(lambda: _train(log, extension, False)) - seconds(
-        lambda: _train(log, None, False)
-    )
+def _costs(extension: Callable[[], Any], *logs: list[dict[str, Any]]) -> list[float]:
+    """What the extension adds to an iteration of a trainer that logs every iteration.
+
+    Short logs are repeated and the timings take turns, so that noise treats all alike.
+    """
+    longest = max(map(len, logs))
+
+    def sample(log: list[dict[str, Any]], used: Callable[[], Any] | None) -> float:
+        train = functools.partial(_train, log, used, backlog=False)
+        return sum(seconds(train, repeat=1) for _ in range(longest // len(log))) / longest
+
+    rounds = [[sample(log, used) for log in logs for used in (extension, None)] for _ in range(5)]
+    best = [min(samples) for samples in zip(*rounds)]
+    return [with_it - without for with_it, without in zip(best[::2], best[1::2])]
 
 
 def _mnist() -> None:
