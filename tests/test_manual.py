@@ -1,0 +1,66 @@
+import inspect
+import re
+import shlex
+import subprocess
+
+import chainer_tb
+from chainer_tb._cli.main import _parser
+
+import pytest
+
+from tests.support.events import scalars, scalars_in, set_aside, steps
+from tests.support.manual import PRELUDE, samples
+from tests.support.training import ROOT, make_trainer, train
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The W&B recipes run in tests/integrations, which also runs the Ray example.
+SAMPLES = [
+    pytest.param(code, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, code in enumerate(samples(page))
+    if "wandb" not in code
+]
+
+
+@pytest.mark.parametrize("code", SAMPLES)
+def test_a_python_sample_runs_and_writes(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_trainer("result", 4, log=4, validate=True, snapshot=4).run()
+    names = {}
+    exec(PRELUDE + code, names)
+    if "trainer.run()" not in code:
+        names["trainer"].run()
+    assert scalars(tmp_path / "result" / "tb")
+
+
+def test_the_commands_of_the_manual_parse():
+    lines = [line for page in PAGES for code in samples(page, "sh") for line in code.splitlines()]
+    commands = [
+        shlex.split(line, comments=True) for line in lines if line.startswith("chainer-tb ")
+    ]
+    assert {_parser().parse_args(words[1:]).command for words in commands} == {"convert", "view"}
+
+
+def test_the_recipe_for_viewing_what_was_set_aside(out):
+    train(out, 6, snapshot=4)
+    train(out, 4, resume=4)
+    (recipe,) = [
+        code for code in samples(ROOT / "docs" / "resuming.md", "sh") if "set-aside" in code
+    ]
+    subprocess.run(["sh", "-ec", recipe], cwd=out.parent, check=True)
+    assert steps(out / "abandoned", "epoch") == [5, 6]
+    assert scalars(out / "abandoned") == scalars_in(set_aside(out / "tb"))
+
+
+def test_the_reference_has_every_name_and_argument():
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    for name in set(chainer_tb.__all__) - {"ChainerTBWarning"}:
+        signature = re.search(rf"`{name}\((.*?)\)`", reference, re.S)[1]
+        for argument in inspect.signature(getattr(chainer_tb, name)).parameters:
+            assert re.search(rf"\b{argument}\b", signature), (name, argument)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page, target)
