@@ -1,7 +1,8 @@
-"""Histograms, and `report` on an iteration with nothing due."""
+"""Histograms, the graph, and `report` on an iteration with nothing due."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import chainer_tb
@@ -20,6 +21,20 @@ def run() -> None:
     _histogram()
     _resnet()
     _idle_report()
+    small, large = (seconds(functools.partial(_trace, nodes)) for nodes in (1_000, 10_000))
+    show("an update of 10,000 functions under ModelGraph", large, "s")
+    show("against 1,000", large / small, "x", most=12)
+
+
+def _trace(nodes: int) -> None:
+    def forward() -> None:
+        h = np.ones(3, np.float32)
+        for _ in range(nodes):
+            h = chainer.functions.relu(h)
+
+    with scratch() as out:
+        extensions = Replay([]), chainer_tb.TensorboardReport(), chainer_tb.ModelGraph()
+        idle_trainer(out, 1, *extensions, work=forward).run()
 
 
 def _encode(data: Any) -> bytes:
