@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Iterable, Literal
@@ -76,9 +77,10 @@ class TensorboardReport(LogReader):
 
     def _prepare(self, trainer: Trainer) -> None:
         self._folder = (local_path(trainer.out, "The trainer's out") / self._out).absolute()
-        check_writable(self._folder, "tensorboard_out")
         # Only a test: the trainer calls no `finalize` if a later `initialize` fails.
-        FolderLock(self._folder).release()
+        with contextlib.suppress(OSError):
+            FolderLock(self._folder).release()
+        check_writable(self._folder, "tensorboard_out")
         reporting.set_inbox(trainer, self._inbox, is_open=True)
 
     def _start(self) -> None:

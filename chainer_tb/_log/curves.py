@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import numbers
 import zlib
 from itertools import compress
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
-import numpy as np
-
 from .._events import encoding
-from .._values.base import as_number
+from .._values.base import as_number, is_number
 from .._warnings import WarnOnce
 from .charts import NO_CHARTS, ChartsArgument, Layout
 from .selection import Selection
@@ -19,7 +16,6 @@ from .selection import Selection
 Entry = Mapping[str, Any]
 
 _MOST_PLANS = 1024
-_NUMBERS = (float, numbers.Real, np.bool_)
 
 
 class _Plan(NamedTuple):
@@ -98,9 +94,10 @@ class Curves:
         """How many entries at the start of `log` have nothing to add to `steps`."""
         for count, entry in enumerate(log):
             step = whole_step(entry.get(self.step))
-            tags = self._plan(_plain(entry)).tags
-            if step is not None and any(self.steps.get(tag, -1) < step for tag in tags):
-                return count
+            for key, value in entry.items():
+                is_ahead = step is not None and self.steps.get(_tag(key), -1) < step
+                if is_ahead and self.writes(str(key)) and as_number(value) is not None:
+                    return count
         return len(log)
 
     def note_tags(self, tags: Iterable[str], when: float) -> list[bytes]:
@@ -133,7 +130,7 @@ class Curves:
         return self._plans[signature]
 
     def _is_number(self, key: str, value: object) -> bool:
-        if isinstance(value, _NUMBERS):
+        if is_number(value):
             return True
         self._warn(
             ("not a number", key),
@@ -166,7 +163,5 @@ def _tag(key: object) -> str:
 
 def _plain(entry: Entry) -> Entry:
     """Makes numbers of 0-d arrays and Variables, whose type does not say that they are one."""
-    found = {
-        key: as_number(value) for key, value in entry.items() if not isinstance(value, _NUMBERS)
-    }
+    found = {key: as_number(value) for key, value in entry.items() if not is_number(value)}
     return {**entry, **{key: number for key, number in found.items() if number is not None}}

@@ -7,7 +7,6 @@ import csv
 import io
 import itertools
 import json
-import numbers
 import os
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Sequence
@@ -130,7 +129,7 @@ class Table:
 def _cell(value: Any) -> str:
     if value is None:
         return ""
-    if isinstance(value, (numbers.Integral, np.bool_)):
+    if isinstance(value, (int, np.integer, np.bool_)):
         return str(value)
     number = as_number(value)
     if number is not None:

@@ -60,13 +60,17 @@ def on_host(data: Any, name: str = "data") -> Array:
     return array
 
 
+def is_number(value: object) -> bool:
+    """Whether the type of `value` is a real number's. NumPy counts a duration as an integer."""
+    real = isinstance(value, (float, int, numbers.Real, np.bool_))
+    return real and not isinstance(value, np.timedelta64)
+
+
 def as_number(value: Any) -> float | None:
     """A number, 0-d array or 0-d Variable as a float. None for anything else."""
     if isinstance(value, chainer.Variable):
         value = value.array
-    if isinstance(value, numbers.Real) or (
-        getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"
-    ):
+    if is_number(value) or (getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"):
         try:
             return float(value)
         except OverflowError:

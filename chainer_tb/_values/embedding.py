@@ -71,7 +71,8 @@ def _label_table(labels: Any, count: int) -> bytes:
     for name, column in named.items():
         column = resolve(column)
         if isinstance(column, chainer.get_array_types()):
-            column = list(column if isinstance(column, np.ndarray) else on_host(column))
+            column = column if isinstance(column, np.ndarray) else on_host(column)
+            column = list(column[:, 0] if column.shape[1:] == (1,) else column)
         if len(column) != count:
             raise shape_error(str(name), (len(column),), f"({count},), one for each vector")
         # The projector expects a header if, and only if, there are several columns.

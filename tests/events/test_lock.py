@@ -24,10 +24,10 @@ from tests.support.training import (
 @pytest.mark.parametrize("run", [in_child, lambda action: action()], ids=["process", "same"])
 def test_a_second_live_writer_is_refused_before_it_touches_anything(out, run):
     def intrude():
-        before = tree(out)
+        before = tree(out), (out / "tb").stat().st_mtime_ns
         with pytest.raises(RuntimeError, match="Another run is writing"):
             train(out, 2)
-        assert tree(out) == before
+        assert (tree(out), (out / "tb").stat().st_mtime_ns) == before
 
     trainer = train(out, 6, chainer_tb.TensorboardReport(), at(3, lambda: run(intrude)))
     assert_exact(out / "tb", log_of(trainer))

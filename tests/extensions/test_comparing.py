@@ -163,6 +163,14 @@ def test_late_keys_reach_the_dashboard_and_leave_it_with_their_branch(out, loade
         eventually(titles, ["accuracy", "loss"])
 
 
+def test_a_rebuilt_history_has_its_overlays(out):
+    train(out, 4, log=4, validate=True, snapshot=4)
+    before = charts(out / "tb")
+    shutil.rmtree(out / "tb")
+    train(out, 4, log=4, validate=True, resume=4)
+    assert charts(out / "tb") == before != {}
+
+
 def test_own_charts_bands_and_turning_the_layout_off(out):
     def run(own, stop, resume):
         more = reporter(lambda _: {"lo": 0, "hi": 1}), ObservationStatistics("main/loss")

@@ -46,7 +46,9 @@ def test_tags_are_unchanged_and_any_number_is_written(out):
     assert [last[key] for key in extra][:-1] == [math.inf, -math.inf, 0.5, math.inf, 1, 3, 4]
 
 
-@pytest.mark.parametrize("value", ["1.5", np.str_("1.5"), None, [1], np.ones(1), 1j])
+@pytest.mark.parametrize(
+    "value", ["1.5", np.str_("1.5"), None, [1], np.ones(1), 1j, np.timedelta64(1, "s")]
+)
 def test_a_non_number_gets_one_warning(out, value):
     with caught() as messages:
         train_with_extra(out, lambda i: {"note": 7 if i == 3 else value}, stop=4)

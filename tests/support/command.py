@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chainer_tb._cli.main import main
+
+import pytest
 
 from tests.support.training import child_env
 
@@ -68,5 +71,7 @@ def running(*args, **options):
 
 def processes_naming(path):
     """The ids of the live processes that have `path` among their arguments."""
+    if not shutil.which("ps"):
+        pytest.skip("needs ps, to look for processes that were left behind")
     listing = subprocess.check_output(["ps", "-eww", "-o", "pid,args"], text=True, errors="replace")
     return [int(line.split()[0]) for line in listing.splitlines() if str(path) in line]

@@ -34,7 +34,7 @@ def test_labels_keep_their_rows_whatever_they_contain(out):
 
 
 def test_only_several_columns_get_a_header(out):
-    digits = chainer.Variable(np.arange(5))
+    digits = chainer.Variable(np.arange(5)[:, None])
     assert rows(write(out, {"z": Embedding(VECTORS, {"digit": digits})}))[0] == ["0"]
     two = {"digit": digits, "name": list("abcde")}
     assert rows(write(out, {"z": Embedding(VECTORS, two)}))[:2] == [["digit", "name"], ["0", "a"]]
