@@ -2,8 +2,10 @@ import errno
 import fcntl
 import os
 import signal
+import threading
 
 import chainer_tb
+from chainer_tb._events.lock import FolderLock
 
 import chainer
 import pytest
@@ -36,7 +38,8 @@ def test_a_second_live_writer_is_refused_before_it_touches_anything(out, run):
 def test_orphaned_iterator_workers_do_not_block_a_resume(out, tmp_path):
     def fork_workers_and_die():
         iterator = chainer.iterators.MultiprocessIterator(dataset(), 2, n_processes=1)
-        iterator.next()
+        for _ in range(2):  # The first batch is made without the workers.
+            iterator.next()
         workers = [worker.pid for worker in iterator._prefetch_loop._pool._pool]
         for pid in workers:
             os.kill(pid, signal.SIGSTOP)  # So that it surely outlives its parent.
@@ -50,6 +53,12 @@ def test_orphaned_iterator_workers_do_not_block_a_resume(out, tmp_path):
     finally:
         for pid in (tmp_path / "workers").read_text().split():
             os.kill(int(pid), signal.SIGKILL)
+
+
+def test_a_holder_that_is_about_to_let_go_does_not_block(out):
+    (out / "tb").mkdir(parents=True)
+    threading.Timer(0.2, FolderLock(out / "tb").release).start()
+    assert_exact(out / "tb", log_of(train(out, 2)))
 
 
 def test_a_file_system_without_locks_works(out, monkeypatch):
