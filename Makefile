@@ -8,10 +8,10 @@ demo: $(VENV)/with-mnist $(VENV)/with-view
 	$(BIN)/python examples/train_mnist.py --out result
 	@echo "In this checkout, that is: $(BIN)/chainer-tb view result"
 
-test: $(VENV)/with-test
+test: $(VENV)/with-view $(VENV)/with-test
 	$(BIN)/python -m pytest
 
-test-integrations: $(VENV)/with-test $(VENV)/with-integrations
+test-integrations: $(VENV)/with-view $(VENV)/with-test $(VENV)/with-integrations
 	unshare --map-root-user --net sh -c \
 		'ip link set lo up && exec $(BIN)/python -m pytest tests/integrations/test_*.py'
 

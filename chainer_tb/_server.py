@@ -67,7 +67,7 @@ class Server:
             self._answered.wait(_START_SECONDS)
             if not self.url:
                 cause = self._said[-1] if self._said else "it gave no reason"
-                if "already in use" in cause:
+                if "in use" in cause:  # The wording depends on the version of Werkzeug.
                     raise _PortBusyError(f"Port {port} is in use. Choose another, or give none.")
                 raise RuntimeError(f"TensorBoard did not start: {cause}")
         except BaseException:
