@@ -20,6 +20,7 @@ MAX_STEP = 2**63 - 2
 _pack_time = struct.Struct("<BdB").pack
 _STEP_AT = 10
 _VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()
+_GRAPH_FIELD: bytes = Event(graph_def=b"graph").SerializeToString()[:1]
 _START: bytes = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
 
 
@@ -56,11 +57,12 @@ def file_header(wall_time: float, purge_from: int | None) -> list[bytes]:
     return [event(wall_time, 0, _VERSION), *start]
 
 
+def _body_at(event: bytes) -> int:
+    return _STEP_AT + len(_varint(step_of(event)))
+
+
 def is_header(event: bytes) -> bool:
-    return len(event) < 40 and event[_STEP_AT + len(_varint(step_of(event))) :] in (
-        _VERSION,
-        _START,
-    )
+    return len(event) < 40 and event[_body_at(event) :] in (_VERSION, _START)
 
 
 def valid_text(text: str) -> str:
@@ -93,7 +95,7 @@ def value_sizes(body: bytes) -> list[int]:
 
 
 def has_graph(event: bytes) -> bool:
-    return bool(Event.FromString(event).graph_def)
+    return event.startswith(_GRAPH_FIELD, _body_at(event))
 
 
 class ScalarBody:

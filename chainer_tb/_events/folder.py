@@ -33,8 +33,14 @@ class RunFolder:
         """Our event files, in the order in which TensorBoard loads them."""
         return [name[len(_PREFIX) :] for name in self._event_names() if self._is_ours(name)]
 
+    def history_ids(self) -> list[str]:
+        return [file_id for file_id in self.own_ids() if not file_id.endswith(PINNED)]
+
+    def pinned_ids(self) -> list[str]:
+        return [file_id for file_id in self.own_ids() if file_id.endswith(PINNED)]
+
     def authors(self) -> set[str]:
-        return {file_id.rpartition(".chainer_tb.")[2].split(".")[0] for file_id in self.own_ids()}
+        return {_OURS.sub(r"\1", file_id) for file_id in self.own_ids()}
 
     def foreign_names(self) -> list[str]:
         """Files that TensorBoard loads but we did not write."""

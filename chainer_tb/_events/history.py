@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator, List, NamedTuple, Tuple
 
 from . import encoding, records
-from .folder import PINNED, RunFolder
+from .folder import RunFolder
 from .set_aside import pieces_of
 
 #: The id and the length of each event file, oldest first.
@@ -74,11 +74,10 @@ def match(folder: RunFolder, events: list[bytes]) -> tuple[History, int, bool]:
     """
     lengths: dict[str, int] = {}
     count = 0
-    for file_id in folder.own_ids():
-        if not file_id.endswith(PINNED):
-            for event, offset in data_events(folder, file_id):
-                if count == len(events) or not encoding.same_content(event, events[count]):
-                    return list(lengths.items()), count, True
-                count += 1
-                lengths[file_id] = offset
+    for file_id in folder.history_ids():
+        for event, offset in data_events(folder, file_id):
+            if count == len(events) or not encoding.same_content(event, events[count]):
+                return list(lengths.items()), count, True
+            count += 1
+            lengths[file_id] = offset
     return list(lengths.items()), count, False

@@ -18,7 +18,7 @@ from .set_aside import SetAside
 
 def is_pinned(folder: RunFolder, events: Sequence[bytes]) -> bool:
     """Whether exactly `events` are pinned in the folder."""
-    found = [event for file_id in _ids(folder) for event, _ in data_events(folder, file_id)]
+    found = [event for file_id in folder.pinned_ids() for event, _ in data_events(folder, file_id)]
     return len(found) == len(events) and all(map(encoding.same_content, found, events))
 
 
@@ -26,14 +26,10 @@ def pin(folder: RunFolder, author: str, events: Sequence[bytes], aside: SetAside
     """Replaces the pinned events. A new history file must follow, for live readers to move to."""
     if is_pinned(folder, events):
         return
-    for file_id in _ids(folder):
+    for file_id in folder.pinned_ids():
         aside.cut(file_id, 0)
     if events:
         # No START here: the next file's would then be the second, and purge these at step 0.
         header = encoding.file_header(time.time(), purge_from=None)
         with replacing(folder.file(folder.new_id(author) + PINNED)) as file:
             file.write(records.frame([*header, *events]))
-
-
-def _ids(folder: RunFolder) -> list[str]:
-    return [file_id for file_id in folder.own_ids() if file_id.endswith(PINNED)]

@@ -10,7 +10,7 @@ from typing import Callable, Iterable, Iterator
 
 from . import encoding, records
 from .files import TEMPORARY, replacing, write_all
-from .folder import PINNED, RunFolder
+from .folder import RunFolder
 from .history import History, HistoryGoneError, Span, data_events, locate, recall
 from .set_aside import SetAside, pieces_of
 
@@ -65,9 +65,8 @@ class EventWriter:
             in_place, missing = [], [Span(file_id, 0, length) for file_id, length in history]
         self._lengths = dict(in_place)
         self._uncut = {i for i, length in in_place if folder.file(i).stat().st_size == length}
-        for file_id in reversed(folder.own_ids()):
-            if not file_id.endswith(PINNED):
-                aside.cut(file_id, self._lengths.get(file_id, 0))
+        for file_id in reversed(folder.history_ids()):
+            aside.cut(file_id, self._lengths.get(file_id, 0))
         try:
             self._restore(filter(keep, recall(folder, missing)))
         except HistoryGoneError:

@@ -33,7 +33,6 @@ class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
         self._trainer: Trainer = None
         self._reports: list[TensorboardReport] = []
         self._tracer: Tracer | None = None
-        self._began_at = 0
 
     def initialize(self, trainer: Trainer) -> None:
         self._reports = require_reports(trainer, self)
@@ -49,7 +48,6 @@ class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
 
     def _before_iteration(self) -> None:
         if any(r._running and not r._open_run().has(GRAPH_KEY) for r in self._reports):
-            self._began_at = self._trainer.updater.iteration
             self._tracer = Tracer(self._trainer).__enter__()
         else:
             self.finalize()
@@ -59,7 +57,7 @@ class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
         if tracer is None:
             return
         tracer.__exit__()
-        if self._trainer.updater.iteration == self._began_at:
+        if tracer.awaits_update():
             return  # The round before training, or an update that failed.
         self.finalize()
         if tracer.error is None and len(tracer.graph):

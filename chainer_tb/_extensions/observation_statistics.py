@@ -12,7 +12,7 @@ from chainer.training import Trainer
 from .._log.selection import Selection
 from .._training import snapshots
 from .._training.triggers import Schedule, TriggerArgument, every_iteration
-from .._values.base import as_number, on_device
+from .._values.base import as_number, on_device, reducing
 from .._warnings import WarnOnce
 
 
@@ -50,9 +50,7 @@ def _measure(value: Any) -> _Moments | None:
     array = on_device(value, "it")
     if not array.size:
         return None
-    with chainer.using_device(chainer.backend.get_device_from_array(array)), np.errstate(
-        all="ignore"
-    ):
+    with reducing(array):
         wide = array.astype(np.float64)
         weight *= wide.size
         mean, low, high = float(wide.mean()), float(wide.min()), float(wide.max())

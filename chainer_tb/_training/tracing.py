@@ -59,13 +59,17 @@ class Tracer(chainer.FunctionHook):  # type: ignore[misc]
         self._arrays = _Notes()
 
     def forward_postprocess(self, function: chainer.FunctionNode, in_data: Any) -> None:
-        if self.error is None and self._now() == self._traced:
+        if self.error is None and self.awaits_update():
             try:
                 call = internals.forward_call(self._trainer)
                 if call is not None:
                     self._add(function, *call)
             except Exception as error:
                 self.error = error
+
+    def awaits_update(self) -> bool:
+        """Whether the update to trace has yet to finish."""
+        return self._now() == self._traced
 
     def _now(self) -> tuple[int, int]:
         # A worker forked during the update inherits this hook for good.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import random
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import chainer
 import numpy as np
@@ -58,6 +59,14 @@ def on_host(data: Any, name: str = "data") -> Array:
     """`data` as a NumPy array of real numbers."""
     array: Array = chainer.backends.cuda.to_cpu(on_device(data, name))
     return array
+
+
+@contextlib.contextmanager
+def reducing(array: Any) -> Iterator[None]:
+    """Works on the device of `array`, where NaN and overflow are results and not warnings."""
+    device = chainer.backend.get_device_from_array(array)
+    with chainer.using_device(device), np.errstate(all="ignore"):
+        yield
 
 
 def is_number(value: object) -> bool:

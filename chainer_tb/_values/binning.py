@@ -14,7 +14,7 @@ from typing import Any, Iterator, NamedTuple
 import chainer
 import numpy as np
 
-from .base import Array
+from .base import Array, reducing
 
 _SHIFT = 20
 _CODES = 1 << (32 - _SHIFT)
@@ -44,9 +44,7 @@ class Buckets(NamedTuple):
 
 def count(array: Any) -> Buckets:
     """The histogram of a NumPy or CuPy array. From a GPU, only counts and sums cross."""
-    with chainer.using_device(chainer.backend.get_device_from_array(array)), np.errstate(
-        all="ignore"
-    ):
+    with reducing(array):
         return _count(array, chainer.backend.get_array_module(array))
 
 

@@ -179,6 +179,8 @@ def test_a_resumed_run_has_one_graph(out):
     for options in ({}, {"resume": 1}, {"resume": 2}):
         train(out, 3, TensorboardReport(), ModelGraph(), snapshot=1, **options)
         assert "main/predictor/ReLU" in graph(out)
+    train(out, 3, TensorboardReport("main/loss"), ModelGraph(), resume=2)
+    assert "main/predictor/ReLU" in graph(out)
     train(out, 3, TensorboardReport(tensorboard_out="new/tb"), ModelGraph(), resume=2)
     assert "main/predictor/ReLU" in graph(out / "new")
 
