@@ -11,7 +11,7 @@ from ._extensions.observation_statistics import ObservationStatistics
 from ._extensions.parameter_histograms import ParameterHistograms
 from ._extensions.tensorboard_report import TensorboardReport
 from ._server import launch
-from ._training.reporting import report
+from ._trainer.reporting import report
 from ._values.audio import Audio
 from ._values.embedding import Embedding
 from ._values.figure import Figure

@@ -12,7 +12,7 @@ import threading
 import webbrowser
 from typing import IO
 
-from ._events.files import local_path
+from ._files import local_path
 
 _DEFAULT_PORT = 6006
 _START_SECONDS = 120

@@ -1,4 +1,3 @@
-import ast
 import sys
 
 import chainer_tb
@@ -7,7 +6,7 @@ import chainer
 import numpy as np
 import pytest
 
-from tests.support.training import ROOT, python
+from tests.support.training import python
 
 
 def test_the_mean_of_float16_values_is_right():
@@ -47,15 +46,3 @@ def test_optional_packages_are_not_imported():
 def test_every_public_name_has_an_example():
     for name in chainer_tb.__all__:
         assert "Example" in getattr(chainer_tb, name).__doc__, name
-
-
-def test_imports_run_one_way():
-    layers = (
-        "_version _warnings _compat _events _values _log _run _training _extensions _server _cli"
-    )
-    rank = {name: place for place, name in enumerate(layers.split())}
-    for path in (ROOT / "chainer_tb").glob("**/*.py"):
-        parts = path.relative_to(ROOT / "chainer_tb").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[0] in rank:
-                assert rank[node.module.split(".")[0]] < rank[parts[0]], path

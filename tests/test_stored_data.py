@@ -5,6 +5,7 @@ import shutil
 
 import chainer_tb
 
+import numpy as np
 import pytest
 
 from tests.support.command import convert, counts
@@ -48,3 +49,24 @@ def test_a_converted_folder_of_format_1_is_recognised(out):
     shutil.copytree(FORMAT_1 / "converted", out)
     assert convert(out).summary == counts(unchanged=1)
     assert scalars(out / "tb") == curves_of(json.loads((out / "log").read_text()))
+
+
+def documents(snapshot):
+    with np.load(str(snapshot), allow_pickle=True) as arrays:
+        states = {k: json.loads(arrays[k].tobytes()) for k in arrays if k.endswith("/state")}
+        return set(arrays), states
+
+
+def test_a_snapshot_still_has_the_keys_and_words_of_format_1(out):
+    job(out, 6, snapshot=6)
+    old_names, old = documents(FORMAT_1 / "trained" / "snapshot_iter_6")
+    names, new = documents(out / "snapshot_iter_6")
+    ours = ("TensorboardReport", "ObservationStatistics", "CSVReport", "ForwardLog")
+    assert {name for name in old_names if any(word in name for word in ours)} <= names
+    for name, document in old.items():
+        assert document.keys() <= new[name].keys()
+        assert document.get("place", {}).keys() <= new[name].get("place", {}).keys()
+    was, now = (states["extensions/TensorboardReport/state"] for states in (old, new))
+    assert was["throttle"] == now["throttle"]
+    for key in ("complete", "forwarded", "settings", "steps", "reported", "layout_digest"):
+        assert was["place"][key] == now["place"][key], key

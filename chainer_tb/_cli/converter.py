@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from .._events.lock import FolderBusyError
-from .._log.log_file import ARGS_NAMES
-from .._log.parsing import BadFileError, NotALogError
-from .._log.selection import Selection
+from .._logfiles.conversion import convert
+from .._logfiles.discovery import Source, choose_run, find_sources
+from .._logfiles.log_file import ARGS_NAMES
+from .._logfiles.parsing import BadFileError, NotALogError
+from .._selection import Selection
 from .._warnings import WarnOnce
 from .console import Console
-from .conversion import convert
-from .discovery import Source, choose_run, find_sources
 
 _OUTCOMES = ("converted", "unchanged", "skipped", "failed")
 _PAUSE_SECONDS = 1.0

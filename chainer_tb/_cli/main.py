@@ -7,13 +7,13 @@ import signal
 from pathlib import Path
 from typing import Sequence
 
-from .._events.files import local_path
-from .._log.selection import Selection
+from .._files import local_path
+from .._logfiles.discovery import DEFAULT_LOG_NAME, root_of
+from .._selection import Selection
 from .._server import launch
 from .._version import VERSION
 from .console import Console
 from .converter import Converter
-from .discovery import DEFAULT_LOG_NAME, root_of
 
 
 def main(argv: Sequence[str] | None = None) -> int:

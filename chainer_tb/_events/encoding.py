@@ -15,8 +15,6 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
-MAX_STEP = 2**63 - 2
-
 _pack_time = struct.Struct("<BdB").pack
 _STEP_AT = 10
 _VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Iterable
 
-from .files import token
+from .._files import token
 
 #: The author of what a trainer writes. Each converted log is an author of its own.
 TRAINING = "run"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import time
 from typing import Sequence
 
+from .._files import replacing
 from . import encoding, records
-from .files import replacing
 from .folder import PINNED, RunFolder
 from .history import data_events
 from .set_aside import SetAside

@@ -13,9 +13,9 @@ import shutil
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
+from .._files import replacing, sync_folder
 from .._warnings import say
 from . import encoding, records
-from .files import replacing, sync_folder
 from .folder import RunFolder
 
 _FOLDER = "set-aside"

@@ -8,8 +8,8 @@ import os
 import time
 from typing import Callable, Iterable, Iterator
 
+from .._files import TEMPORARY, replacing, write_all
 from . import encoding, records
-from .files import TEMPORARY, replacing, write_all
 from .folder import RunFolder
 from .history import History, HistoryGoneError, Span, data_events, locate, recall
 from .set_aside import SetAside, pieces_of

@@ -9,8 +9,8 @@ from typing import Iterable
 from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
-from .._events.files import check_writable, local_path
-from .._log.table import Table, claim
+from .._files import check_writable, local_path
+from .._trainer.table import Table, claim
 from .log_reader import LogReader
 
 

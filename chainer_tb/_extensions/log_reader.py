@@ -9,10 +9,11 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._compat import internals
-from .._log.selection import Selection
-from .._training import iterations, snapshots
-from .._training.log_source import LogSource
-from .._training.triggers import Schedule, every_iteration
+from .._run import snapshots
+from .._selection import Selection
+from .._trainer import iterations
+from .._trainer.log_source import LogSource
+from .._trainer.triggers import Schedule, every_iteration
 from .._warnings import WarnOnce
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import chainer
 from chainer.training import Trainer
 
-from .._training import iterations, reporting
-from .._training.tracing import Tracer
-from .._training.triggers import every_iteration
+from .._trainer import iterations, reporting
+from .._trainer.tracing import Tracer
+from .._trainer.triggers import every_iteration
 from .._values.graph import GRAPH_KEY
 from .._warnings import WarnOnce
 from .tensorboard_report import TensorboardReport, require_reports

@@ -9,10 +9,11 @@ import chainer
 import numpy as np
 from chainer.training import Trainer
 
-from .._log.selection import Selection
-from .._training import snapshots
-from .._training.triggers import Schedule, TriggerArgument, every_iteration
-from .._values.base import as_number, on_device, reducing
+from .._numbers import as_number
+from .._run import snapshots
+from .._selection import Selection
+from .._trainer.triggers import Schedule, TriggerArgument, every_iteration
+from .._values.base import on_device, reducing
 from .._warnings import WarnOnce
 
 

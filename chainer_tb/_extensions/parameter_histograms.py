@@ -9,10 +9,10 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
-from .._log.selection import Selection
-from .._training import reporting
-from .._training.tracing import named_links
-from .._training.triggers import Schedule
+from .._selection import Selection
+from .._trainer import reporting
+from .._trainer.tracing import named_links
+from .._trainer.triggers import Schedule
 from .._values.histogram import Histogram
 from .._warnings import WarnOnce
 from .tensorboard_report import require_reports

@@ -12,16 +12,16 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._compat import internals
-from .._events.files import check_writable, local_path
 from .._events.lock import FolderLock
-from .._log.charts import ChartsArgument, check_charts
-from .._log.curves import Curves
+from .._files import check_writable, local_path
 from .._run import environment
+from .._run.charts import ChartsArgument, check_charts
 from .._run.configuration import Configuration, plain_hparams
+from .._run.curves import Curves
 from .._run.run import Run
-from .._training import reporting
-from .._training.snapshots import State
-from .._training.throttle import Throttle, TriggersArgument
+from .._run.snapshots import State
+from .._trainer import reporting
+from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import Rendered, render
 from .log_reader import LogReader
 

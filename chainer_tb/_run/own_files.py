@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._events.files import replacing
 from .._events.set_aside import SetAside
+from .._files import replacing
 from .._warnings import WarnOnce
 
 #: Stands near the start of each such file that we write.

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from .._events.files import replacing, sync_folder, token
 from .._events.set_aside import SetAside
+from .._files import replacing, sync_folder, token
 from .._values.embedding import LABELS, SPRITE, VECTORS, EmbeddingFiles
 from .._warnings import WarnOnce
 from . import own_files

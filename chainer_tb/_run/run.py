@@ -12,8 +12,8 @@ from .._events.folder import TRAINING, RunFolder
 from .._events.lock import FolderLock
 from .._events.set_aside import SetAside
 from .._events.writer import EventWriter
-from .._log.curves import Curves, Entry
-from .._values.base import as_number
+from .._numbers import as_number
+from .._run.curves import Curves, Entry
 from .._values.embedding import EmbeddingFiles
 from .._values.graph import GRAPH_KEY
 from .._values.render import NUMBER, Rendered

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
-import numbers
 import random
 from typing import Any, Callable, Iterator
 
@@ -67,28 +65,6 @@ def reducing(array: Any) -> Iterator[None]:
     device = chainer.backend.get_device_from_array(array)
     with chainer.using_device(device), np.errstate(all="ignore"):
         yield
-
-
-def is_number(value: object) -> bool:
-    """Whether the type of `value` is a real number's. NumPy counts a duration as an integer."""
-    real = isinstance(value, (float, int, numbers.Real, np.bool_))
-    return real and not isinstance(value, np.timedelta64)
-
-
-def as_number(value: Any) -> float | None:
-    """A number, 0-d array or 0-d Variable as a float. None for anything else."""
-    if isinstance(value, chainer.Variable):
-        value = value.array
-    if is_number(value) or (getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"):
-        try:
-            return float(value)
-        except OverflowError:
-            return -math.inf if value < 0 else math.inf
-    return None
-
-
-def _kind(value: object) -> str:
-    return getattr(getattr(value, "dtype", None), "kind", "O")
 
 
 def shape_error(name: str, shape: tuple[int, ...], accepted: str) -> ValueError:

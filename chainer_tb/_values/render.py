@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._events import encoding
+from .._numbers import as_number
 from .audio import Audio
-from .base import Value, as_number, resolve
+from .base import Value, resolve
 from .embedding import Embedding, EmbeddingFiles
 from .figure import Figure
 from .histogram import Histogram

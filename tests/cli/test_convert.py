@@ -9,7 +9,7 @@ import sys
 from chainer_tb import TensorboardReport
 from chainer_tb._cli.console import Console
 from chainer_tb._cli.converter import Converter
-from chainer_tb._log.selection import Selection
+from chainer_tb._selection import Selection
 
 import pytest
 

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from chainer_tb._log import parsing
+from chainer_tb._logfiles import parsing
 
 import pytest
 from hypothesis import given

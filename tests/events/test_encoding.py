@@ -1,4 +1,5 @@
 from chainer_tb._events import encoding, records
+from chainer_tb._numbers import MAX_STEP
 
 import numpy as np
 from hypothesis import given
@@ -8,7 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 @given(
     st.dictionaries(st.text(max_size=200), st.floats(allow_nan=False), min_size=1),
-    st.integers(0, encoding.MAX_STEP),
+    st.integers(0, MAX_STEP),
 )
 def test_hand_packed_scalars_are_what_protobuf_reads(numbers, step):
     data = encoding.event(12.5, step, encoding.ScalarBody(list(numbers))(list(numbers.values())))

@@ -10,7 +10,7 @@ from typing import Any, Callable, Tuple, Union
 import chainer
 from chainer.training import Trainer
 
-from .snapshots import is_saving
+from .._run.snapshots import is_saving
 
 TriggerArgument = Union[Tuple[float, str], Callable[[Any], bool]]
 

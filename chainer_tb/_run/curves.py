@@ -8,10 +8,10 @@ from itertools import compress
 from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 from .._events import encoding
-from .._values.base import as_number, is_number
+from .._numbers import MAX_STEP, as_number, is_number, whole_step
+from .._selection import Selection
 from .._warnings import WarnOnce
 from .charts import NO_CHARTS, ChartsArgument, Layout
-from .selection import Selection
 
 Entry = Mapping[str, Any]
 
@@ -24,14 +24,6 @@ class _Plan(NamedTuple):
     tags: list[str]
     chosen: list[bool]
     body: encoding.ScalarBody | None
-
-
-def whole_step(value: object) -> int | None:
-    """`value` as a step, if it can be one."""
-    number = value if type(value) is int else as_number(value)
-    if number is not None and 0 <= number <= encoding.MAX_STEP and number == int(number):
-        return int(number)
-    return None
 
 
 class Curves:
@@ -65,7 +57,7 @@ class Curves:
         highest = max(steps.values(), default=-1)
         for entry in entries:
             step = entry.get(step_key)
-            if type(step) is not int or not highest < step <= encoding.MAX_STEP:
+            if type(step) is not int or not highest < step <= MAX_STEP:
                 step = whole_step(step)
                 if step is None:
                     self._warn_about_step(entry)

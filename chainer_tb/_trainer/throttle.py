@@ -7,7 +7,7 @@ from typing import Any, Mapping, Union
 import chainer
 from chainer.training import Trainer
 
-from .._log.selection import matches
+from .._selection import matches
 from .._values.base import Value
 from .._values.embedding import Embedding
 from .._values.graph import Graph

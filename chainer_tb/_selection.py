@@ -6,7 +6,7 @@ import difflib
 from fnmatch import fnmatchcase
 from typing import Iterable
 
-from .._warnings import WarnOnce
+from ._warnings import WarnOnce
 
 
 def matches(key: str, pattern: str) -> bool:

@@ -14,11 +14,11 @@ from typing import Any, Iterable, Iterator, Sequence
 import numpy as np
 
 from .._events import encoding
-from .._events.files import replacing, write_all
-from .._values.base import as_number
+from .._files import replacing, write_all
+from .._numbers import as_number
+from .._run.curves import Entry
+from .._selection import Selection
 from .._warnings import say
-from .curves import Entry
-from .selection import Selection
 
 _FIRST = ("epoch", "iteration")
 _FORMULA_STARTS = ("=", "+", "-", "@")

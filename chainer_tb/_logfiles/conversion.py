@@ -7,19 +7,19 @@ import math
 import stat
 
 from .._events import history
-from .._events.files import check_writable
 from .._events.folder import TRAINING, RunFolder
 from .._events.lock import FolderLock
 from .._events.set_aside import SetAside
 from .._events.writer import EventWriter
-from .._log.curves import Curves
-from .._log.log_file import LogFile, read_args, read_log
-from .._log.parsing import BadFileError
-from .._log.selection import Selection
+from .._files import check_writable
+from .._numbers import as_number
 from .._run.configuration import Configuration, plain_hparams
-from .._values.base import as_number
+from .._run.curves import Curves
+from .._selection import Selection
 from .._warnings import WarnOnce
 from .discovery import Source
+from .log_file import LogFile, read_args, read_log
+from .parsing import BadFileError
 
 _BATCH = 5000
 

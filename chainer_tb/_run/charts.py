@@ -8,7 +8,7 @@ from typing import List, Literal, Mapping, Tuple, Union
 from tensorboardX.proto import layout_pb2
 
 from .._events import encoding
-from .selection import matches
+from .._selection import matches
 
 ChartsArgument = Union[
     Mapping[str, Union[str, List[str], Tuple[str, str, str]]], Literal[False], None

@@ -7,9 +7,9 @@ import operator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._numbers import whole_step
 from .._warnings import WarnOnce
 from . import parsing
-from .curves import whole_step
 from .parsing import BadFileError, NotALogError
 
 #: Where ChainerUI looks for a run's arguments.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .._events.folder import TRAINING, RunFolder
-from .._log.log_file import ARGS_NAMES
-from .._log.parsing import BadFileError
-from .._log.selection import Selection
+from .._selection import Selection
+from .log_file import ARGS_NAMES
+from .parsing import BadFileError
 
 DEFAULT_LOG_NAME = "log"
 

@@ -1,1 +1,0 @@
-"""Log entries: choosing keys, turning entries into curves, reading log files."""

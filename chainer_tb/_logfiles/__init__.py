@@ -1,0 +1,1 @@
+"""Log files: finding them, reading them and converting them to runs."""

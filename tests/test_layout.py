@@ -1,0 +1,50 @@
+"""A layer imports only from those before it. docs/architecture.md has the same table."""
+
+import ast
+import importlib.util
+
+import pytest
+
+from tests.support.training import ROOT
+
+LAYERS = """
+    _version _warnings _files _selection _compat _numbers _events _values _run _writer
+    _summary_writer _trainer _extensions _logfiles _reading _server _cli __init__ __main__
+""".split()  # noqa: SIM905
+
+
+def imported_layers(source, package):
+    for node in ast.walk(ast.parse(source)):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = [f"{module}.{alias.name}" for alias in node.names]
+        for name in names:
+            top, layer, *_ = *name.split("."), "__init__"
+            if top == "chainer_tb":
+                yield layer if layer in LAYERS else "__init__"
+
+
+@pytest.mark.parametrize(
+    ("source", "layer"),
+    [
+        ("from .._cli.main import main", "_cli"),
+        ("from .. import _cli", "_cli"),
+        ("from chainer_tb._cli import main", "_cli"),
+        ("import chainer_tb._cli.main", "_cli"),
+        ("def late():\n    import chainer_tb", "__init__"),
+        ("from chainer_tb import Writer", "__init__"),
+        ("from .state import RunState", "_run"),
+    ],
+)
+def test_every_form_of_import_is_seen(source, layer):
+    assert list(imported_layers(source, "chainer_tb._run")) == [layer]
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "chainer_tb").glob("**/*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        for layer in imported_layers(path.read_text(encoding="utf-8"), ".".join(parts[:-1])):
+            assert LAYERS.index(layer) <= LAYERS.index(parts[1]), (path, layer)
