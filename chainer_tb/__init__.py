@@ -22,6 +22,7 @@ from ._values.pr_curve import PRCurve
 from ._values.text import Text
 from ._values.video import Video
 from ._warnings import ChainerTBWarning
+from ._writer import Writer
 
 __all__ = [
     "Audio",
@@ -40,6 +41,7 @@ __all__ = [
     "TensorboardReport",
     "Text",
     "Video",
+    "Writer",
     "launch",
     "report",
 ]

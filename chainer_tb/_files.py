@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import re
+import shutil
+import time
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
 #: Matches what `replacing` leaves behind when it is killed.
 TEMPORARY = ".chainer_tb-*.tmp"
+
+#: How a mount says that it lacks an operation.
+_UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM}
 
 
 def local_path(path: object, argument: str) -> Path:
@@ -19,7 +25,7 @@ def local_path(path: object, argument: str) -> Path:
         raise TypeError(f"{argument} must be a path, not {path!r}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", os.fspath(path)):
         raise ValueError(
-            f"{argument} is the URL {os.fspath(path)!r}, but only local paths can be written. "
+            f"{argument} is the URL {os.fspath(path)!r}, but only local paths can be used. "
             "Write to a local folder and copy or sync it."
         )
     return Path(path)
@@ -31,35 +37,89 @@ def token() -> str:
 
 
 def check_writable(folder: Path, argument: str) -> None:
-    """Creates `folder`, or says why nothing can be written there."""
+    """Says why `folder`, which need not exist, cannot hold our files. Leaves nothing behind."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    first, second = _temporary(nearest), _temporary(nearest)
+    way_out = f"Make it writable or choose another {argument}."
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        probe = folder / TEMPORARY.replace("*", token())
-        probe.touch()
-        probe.unlink(missing_ok=True)
+        try:
+            first.write_bytes(b".")
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                return  # Room may come. Until then, it costs a warning.
+            raise
+        way_out = (
+            "Its file system cannot rename or append. Choose a local folder as "
+            f"{argument}, and copy or sync that."
+        )
+        first.replace(second)
+        with io.FileIO(str(second), "a") as file:
+            file.write(b".")
     except OSError as error:
-        raise OSError(
-            error.errno,
-            f"Cannot write to the folder {folder}: {error.strerror}. "
-            f"Make it writable or choose another {argument}.",
-        ) from error
+        message = f"Cannot write to the folder {folder}: {error.strerror}. {way_out}"
+        raise OSError(error.errno, message) from error
+    finally:
+        remove(first)
+        remove(second)
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yields a file that appears at `path`, whole and on disk, if the block succeeds."""
-    temporary = path.with_name(TEMPORARY.replace("*", token()))
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yields a file that appears whole at `path` if the block succeeds.
+
+    If `durable`, it also survives a power cut.
+    """
+    temporary = _temporary(path.parent)
     try:
         with temporary.open("xb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                sync(file.fileno())
         temporary.replace(path)
     except BaseException:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+        remove(temporary)
         raise
-    sync_folder(path.parent)
+    if durable:
+        sync_folder(path.parent)
+
+
+def copy_part(source: Path, start: int, end: int, target: Path) -> None:
+    """Makes `target`, which may be `source`, hold those bytes of `source`."""
+    with replacing(target) as writer, source.open("rb") as reader:
+        reader.seek(start)
+        for at in range(start, end, 1 << 20):
+            writer.write(reader.read(min(1 << 20, end - at)))
+
+
+def copy_open(file: io.FileIO, target: Path) -> None:
+    """Saves a file that has lost its name."""
+    with replacing(target) as writer:
+        file.seek(0)
+        shutil.copyfileobj(file, writer)
+
+
+def shorten(path: Path, size: int) -> None:
+    """Cuts a closed file to `size` bytes, but not for its other names, as after ``cp -al``."""
+    status = path.stat()
+    if status.st_size <= size:
+        return
+    if status.st_nlink <= 1:
+        with _where_supported(), path.open("r+b") as file:
+            os.ftruncate(file.fileno(), size)
+            sync(file.fileno())
+            return
+    copy_part(path, 0, size, path)
+
+
+def remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def sync(descriptor: int) -> None:
+    with _where_supported():
+        os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
@@ -74,6 +134,35 @@ def sync_folder(folder: Path) -> None:
 
 def write_all(file: io.FileIO, data: bytes) -> None:
     """An unbuffered write stops short, without an error, as the disk fills."""
-    left = memoryview(data)
-    while left:
-        left = left[file.write(left) :]
+    done = file.write(data)
+    while done < len(data):
+        done += file.write(memoryview(data)[done:])
+
+
+class Retry:
+    """Spaces out attempts that fail slowly, so that they take a hundredth of the time at most."""
+
+    def __init__(self) -> None:
+        self._due_at = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def failed(self, started: float) -> None:
+        """`started` is the attempt's `time.monotonic()`."""
+        now = time.monotonic()
+        if now - started > 0.002:
+            self._due_at = now + 100 * (now - started)
+
+
+def _temporary(folder: Path) -> Path:
+    return folder / TEMPORARY.replace("*", token())
+
+
+@contextlib.contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise

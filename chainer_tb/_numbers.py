@@ -6,8 +6,9 @@ import math
 import numbers
 from typing import Any
 
-import chainer
 import numpy as np
+
+from ._compat.arrays import array_of, to_host
 
 #: A step is an int64, and a file's START marker needs one more.
 MAX_STEP = 2**63 - 2
@@ -21,11 +22,12 @@ def is_number(value: object) -> bool:
 
 def as_number(value: Any) -> float | None:
     """A number, 0-d array or 0-d Variable as a float. None for anything else."""
-    if isinstance(value, chainer.Variable):
-        value = value.array
+    if type(value) is float:
+        return value
+    value = array_of(value)
     if is_number(value) or (getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"):
         try:
-            return float(value)
+            return float(to_host(value))
         except OverflowError:
             return -math.inf if value < 0 else math.inf
     return None

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import difflib
-from fnmatch import fnmatchcase
+import fnmatch
+import re
 from typing import Iterable
 
 from ._warnings import WarnOnce
 
-
-def matches(key: str, pattern: str) -> bool:
-    """A name matches itself, even when it has brackets."""
-    return key == pattern or fnmatchcase(key, pattern)
+#: Looking for close keys takes time for each key, so only this many patterns get a hint.
+_MOST_HINTS = 10
 
 
 class Selection:
-    """One pattern, several, or None for every key."""
+    """One pattern, several, or None for every key. A name matches itself, brackets and all."""
 
     def __init__(self, patterns: str | Iterable[str] | None, argument: str = "entries") -> None:
         self._argument = argument
@@ -27,31 +26,43 @@ class Selection:
                 raise TypeError(
                     f"{argument} must be a key, a glob pattern or a list of them, not {patterns!r}."
                 )
+        self._ranks = {name: rank for rank, name in enumerate(dict.fromkeys(self.patterns or ()))}
+        self._globs = {
+            name: re.compile(fnmatch.translate(name))
+            for name in self._ranks
+            if re.search(r"[*?[]", name)
+        }
 
     def __contains__(self, key: str) -> bool:
-        return self.rank(key) is not None
+        return self.names(key) or self.rank(key) is not None
 
     def rank(self, key: str) -> int | None:
         """The place of the first pattern that selects `key`."""
         if self.patterns is None:
             return 0
-        return next((i for i, pattern in enumerate(self.patterns) if matches(key, pattern)), None)
+        found = [key, *(name for name, glob in self._globs.items() if glob.match(key))]
+        return min((self._ranks[name] for name in found if name in self._ranks), default=None)
 
     def names(self, key: str) -> bool:
         """Whether `key` was asked for by its own name."""
-        return key in (self.patterns or ())
+        return key in self._ranks
 
     def warn_unmatched(self, keys: Iterable[object], warn: WarnOnce) -> None:
         if not self.patterns:
             return
-        known = sorted(set(map(str, keys)))
-        for pattern in self.patterns:
-            if not any(matches(key, pattern) for key in known):
-                close = difflib.get_close_matches(pattern, known, n=5, cutoff=0.4) or known[:5]
-                hint = (
-                    f"Close keys: {', '.join(map(repr, close))}." if close else "There were none."
-                )
-                warn(
-                    ("unmatched", pattern),
-                    f"{pattern!r} in {self._argument} never matched a key. {hint}",
-                )
+        known = set(map(str, keys))
+        unmatched = [
+            name
+            for name in self._ranks
+            if name not in known
+            and not (name in self._globs and any(map(self._globs[name].match, known)))
+        ]
+        for number, pattern in enumerate(unmatched):
+            hint = "" if known else " There were none."
+            if known and number < _MOST_HINTS:
+                close = difflib.get_close_matches(pattern, known, 5, 0.4) or sorted(known)[:5]
+                hint = f" Close keys: {', '.join(map(repr, close))}."
+            warn(
+                ("unmatched", pattern),
+                f"{pattern!r} in {self._argument} never matched a key.{hint}",
+            )

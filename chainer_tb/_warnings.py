@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import warnings
-from typing import Callable, Hashable
+from typing import Callable, Hashable, Iterator
 
 
 class ChainerTBWarning(UserWarning):
@@ -22,6 +22,17 @@ def say(message: str) -> None:
     """Prints one line. The output may go to a full disk, which must not stop training."""
     with contextlib.suppress(OSError):
         print(f"chainer_tb: {message}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def sparing(error: BaseException | None) -> Iterator[None]:
+    """Clean-up during `error`, if there is one: what fails in it must not replace `error`."""
+    try:
+        yield
+    except (Exception, SystemExit) as later:
+        if error is None:
+            raise
+        say(f"the clean-up after {type(error).__name__} failed as well: {later!r}")
 
 
 def _warn(message: str) -> None:

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Callable, Sequence
 
-from .._events.lock import FolderBusyError
+from .._events.lock import BusyError
 from .._logfiles.conversion import convert
 from .._logfiles.discovery import Source, choose_run, find_sources
 from .._logfiles.log_file import ARGS_NAMES
@@ -83,7 +83,7 @@ class Converter:
             if folder is None:
                 return self._skip(log, "a training run wrote its events")
             changed = convert(source, folder, self._selection, self._step, warn, patient=is_again)
-        except FolderBusyError:
+        except BusyError:
             del self._signatures[log]
             return self._skip(log, "another process is writing its events")
         except NotALogError as error:

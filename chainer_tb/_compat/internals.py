@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import math
+import sys
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import chainer
 from chainer.training import Trainer
 from chainer.training.extensions import PrintReport
 
-#: This thread's reporters, innermost last.
-reporter_stack: Callable[[], list[Any]] = chainer.reporter._get_reporters
+#: The reporters, innermost last. From Chainer 7, each thread has its own.
+reporter_stack: Callable[[], list[Any]] = getattr(
+    chainer.reporter, "_get_reporters", lambda: chainer.reporter._reporters
+)
 
 _TRAINER_CODE = (Trainer.run.__code__, Trainer.serialize.__code__)
 _BACKWARD_CODE = (
-    chainer._backprop._backprop_to_all.__code__,
+    getattr(chainer, "backward", chainer.Variable.backward).__code__,
+    chainer.Variable.backward.__code__,
     chainer.function_node._backprop.__code__,
 )
 _APPLY_CODE = chainer.FunctionNode.apply.__code__
@@ -53,12 +59,39 @@ def keeps_key(log_report: Any, key: str) -> bool:
     return keys is None or key in keys
 
 
-def has_gradient(parameter: chainer.Parameter) -> bool:
-    """A new parameter's gradient is not None, but unreadable or filled with NaN."""
-    if not parameter._grad_valid or parameter.grad is None:
-        return False
-    was_updated = getattr(parameter.update_rule, "t", 0) > 0
-    return was_updated or not parameter.xp.isnan(parameter.grad).all()
+@contextlib.contextmanager
+def without_file(log_report: Any) -> Iterator[None]:
+    """Keeps a LogReport from writing its file."""
+    name, log_report._log_name = log_report._log_name, None
+    try:
+        yield
+    finally:
+        log_report._log_name = name
+
+
+def priority_of(trainer: Trainer, extension: object) -> float:
+    """Below all others, if the trainer does not know `extension`."""
+    entries = trainer._extensions.values()
+    return max((e.priority for e in entries if e.extension is extension), default=-math.inf)
+
+
+def running_priority(trainer: Trainer) -> float:
+    """The priority of the extension that the caller is part of.
+
+    A signal handler is above all, since it can strike at any moment. Other code is below all.
+    """
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        below, frame = frame, frame.f_back
+        arguments = inspect.getargvalues(below)
+        given = [arguments.locals.get(name) for name in arguments.args]
+        rest = arguments.locals.get(arguments.varargs or "")
+        # Python hands a handler the frame that it interrupts.
+        if any(each is frame for each in (*given, *(rest if isinstance(rest, tuple) else ()))):
+            return math.inf
+        if frame.f_code is _TRAINER_CODE[0] and frame.f_locals["self"] is trainer:
+            return float(frame.f_locals["entry"].priority)
+    return -math.inf
 
 
 def calling_trainer() -> Trainer | None:
@@ -81,7 +114,7 @@ def forward_call(trainer: Trainer) -> tuple[list[Any], tuple[Any, ...], list[Any
     links = []
     while frame is not None and frame.f_code is not _TRAINER_CODE[0]:
         code = frame.f_code
-        if code is _BACKWARD_CODE[0] or code is _BACKWARD_CODE[1]:
+        if any(code is backward for backward in _BACKWARD_CODE):
             return None
         if code is _APPLY_CODE:
             apply = apply or frame

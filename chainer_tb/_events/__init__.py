@@ -1,1 +1,1 @@
-"""Event files: records, the writer, rewinding and the lock. Knows nothing of trainers."""
+"""Event files: records, appending, rewinding and the lock. Knows nothing of trainers."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import struct
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
@@ -18,12 +18,11 @@ from tensorboardX.proto.tensor_pb2 import TensorProto
 _pack_time = struct.Struct("<BdB").pack
 _STEP_AT = 10
 _VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()
-_GRAPH_FIELD: bytes = Event(graph_def=b"graph").SerializeToString()[:1]
 _START: bytes = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
 
 
 def _varint(number: int) -> bytes:
-    digits = []
+    digits = bytearray()
     while number > 0x7F:
         digits.append(number & 0x7F | 0x80)
         number >>= 7
@@ -55,12 +54,16 @@ def file_header(wall_time: float, purge_from: int | None) -> list[bytes]:
     return [event(wall_time, 0, _VERSION), *start]
 
 
-def _body_at(event: bytes) -> int:
-    return _STEP_AT + len(_varint(step_of(event)))
+def body_of(event: bytes) -> bytes:
+    return event[_STEP_AT + len(_varint(step_of(event))) :]
+
+
+def with_body(event: bytes, body: bytes) -> bytes:
+    return event[: len(event) - len(body_of(event))] + body
 
 
 def is_header(event: bytes) -> bool:
-    return len(event) < 40 and event[_body_at(event) :] in (_VERSION, _START)
+    return len(event) < 40 and body_of(event) in (_VERSION, _START)
 
 
 def valid_text(text: str) -> str:
@@ -83,17 +86,8 @@ def string_tensor(data: bytes) -> TensorProto:
     return TensorProto(dtype="DT_STRING", string_val=[data], tensor_shape={})
 
 
-def scalar_tags(event: bytes) -> list[str]:
-    values = Event.FromString(event).summary.value
-    return [value.tag for value in values if value.HasField("simple_value")]
-
-
 def value_sizes(body: bytes) -> list[int]:
     return [value.ByteSize() for value in Event.FromString(body).summary.value]
-
-
-def has_graph(event: bytes) -> bool:
-    return event.startswith(_GRAPH_FIELD, _body_at(event))
 
 
 class ScalarBody:
@@ -109,13 +103,13 @@ class ScalarBody:
         self._pack = struct.Struct("<" + "".join(f"{len(head)}sf" for head in heads)).pack
         self._fields: list[Any] = [field for head in heads for field in (head, 0.0)]
 
-    def __call__(self, numbers: Sequence[float]) -> bytes:
+    def __call__(self, numbers: Iterable[float]) -> bytes:
         fields = self._fields.copy()
         fields[1::2] = numbers
         try:
             return self._pack(*fields)
         except (OverflowError, struct.error):
-            fields[1::2] = [_saturate(number) for number in numbers]
+            fields[1::2] = [_saturate(number) for number in fields[1::2]]
             return self._pack(*fields)
 
 

@@ -7,18 +7,16 @@ ever. A set-aside piece carries both in its name, which is how a later resume fi
 from __future__ import annotations
 
 import itertools
-import os
 import re
-import shutil
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from .._files import replacing, sync_folder
+from .._files import copy_part, shorten, sync_folder
 from .._warnings import say
 from . import encoding, records
 from .folder import RunFolder
 
-_FOLDER = "set-aside"
+SET_ASIDE = "set-aside"
 
 
 class Piece(NamedTuple):
@@ -29,7 +27,7 @@ class Piece(NamedTuple):
 
 def pieces_of(folder: RunFolder, file_id: str) -> Iterator[Piece]:
     """The parts of an event file that earlier resumes cut off."""
-    for path in (folder.path / _FOLDER).glob(f"*/{file_id}.*.records"):
+    for path in (folder.path / SET_ASIDE).glob(f"*/{file_id}.*.records"):
         span = re.search(r"\.(\d+)-(\d+)\.records$", path.name)
         if span:
             yield Piece(int(span[1]), int(span[2]), path)
@@ -41,9 +39,15 @@ class SetAside:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._path: Path | None = None
+        self._has_news = False
 
     def cut(self, file_id: str, keep: int) -> None:
         """Shortens an event file to `keep` bytes, once the rest is safe on disk."""
+        self.copy_tail(file_id, keep)
+        # Not renamed or deleted, even when empty: that would stop a live TensorBoard.
+        shorten(self._folder.file(file_id), keep)
+
+    def copy_tail(self, file_id: str, keep: int) -> None:
         source = self._folder.file(file_id)
         size = source.stat().st_size
         if size <= keep:
@@ -56,27 +60,23 @@ class SetAside:
             self._copy(source, keep, end, f"{file_id}.{keep}-{end}.records")
         if not records.is_torn(source, end):
             self._copy(source, end, size, f"{file_id}.{end}-{size}.damaged")
-        # Not renamed or deleted, even when empty: that would stop a live TensorBoard.
-        with source.open("r+b") as file:
-            file.truncate(keep)
-            os.fsync(file.fileno())
 
     def copy(self, source: Path) -> None:
         self._copy(source, 0, source.stat().st_size, source.name)
 
     def announce(self) -> None:
-        if self._path is not None and any(self._path.iterdir()):
+        """Says where things went, if any did since the last time."""
+        if self._has_news:
+            self._has_news = False
             say(f"what left the charts is set aside in {self._path}")
 
     def _copy(self, source: Path, start: int, end: int, name: str) -> None:
-        with source.open("rb") as reader, replacing(self._make_folder() / name) as writer:
-            reader.seek(start)
-            shutil.copyfileobj(reader, writer, 1 << 20)
-            writer.truncate(end - start)
+        copy_part(source, start, end, self._make_folder() / name)
+        self._has_news = True
 
     def _make_folder(self) -> Path:
-        if self._path is None:
-            paths = (self._folder.path / _FOLDER / f"{n:04d}" for n in itertools.count(1))
+        if self._path is None or not self._path.exists():
+            paths = (self._folder.path / SET_ASIDE / f"{n:04d}" for n in itertools.count(1))
             path = next(path for path in paths if not (path.exists() and any(path.iterdir())))
             path.mkdir(parents=True, exist_ok=True)
             sync_folder(path.parent)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Iterable
+from typing import Any, Iterable
 
-from chainer.training import Trainer
+import chainer
 from chainer.training.extensions import LogReport
 
-from .._files import check_writable, local_path
-from .._trainer.table import Table, claim
-from .log_reader import LogReader
+from .._files import local_path
+from .._selection import Selection
+from .._trainer.log_follower import LogExtension, LogFollower, Sink
+from .._trainer.log_source import LogSource
+from .._trainer.loop import Loop
+from .._trainer.table import Table, check_table
+from .._warnings import WarnOnce, say
 
 
-class CSVReport(LogReader):
+class CSVReport(LogExtension):
     """Keeps a CSV file with one row for each log entry, through crashes and resumes.
 
     Args:
@@ -36,45 +40,60 @@ class CSVReport(LogReader):
         *,
         enabled: bool | None = None,
     ) -> None:
-        super().__init__(entries, log_report, enabled)
-        self._filename = local_path(filename, "filename")
-        self._path = Path()
+        selection = Selection(entries)
+        sink = _File(local_path(filename, "filename"), selection)
+        super().__init__(LogFollower(sink, LogSource(log_report), selection, enabled))
+
+
+class _File(Sink):
+    """Needs no place: the log that a snapshot restores is all that the file should hold."""
+
+    def __init__(self, filename: Path, selection: Selection) -> None:
+        self._filename = filename
+        self._selection = selection
         self._table: Table | None = None
+        self._warn = WarnOnce()
 
-    def _prepare(self, trainer: Trainer) -> None:
-        self._path = (local_path(trainer.out, "The trainer's out") / self._filename).absolute()
-        check_writable(self._path.parent, "filename")
-        claim(self._path)
+    def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
+        self._path = (local_path(loop.trainer.out, "The trainer's out") / self._filename).absolute()
+        self._source, self._enabled = source, enabled
+        if enabled:
+            check_table(self._path)
 
-    def _start(self) -> None:
-        if self._table is None:
-            self._write()
+    def open(self) -> None:
+        if self._enabled:
+            self._let_go()
+            self._table = Table(self._path, self._selection, self._source.log)
+            self.forward()
 
-    def _forward(self) -> None:
-        if self._table is None or self._table.rows < len(self._source.log):
-            self._write()
-
-    def _checkpoint(self) -> None:
-        self._write(sync=True)
-
-    def _abandon(self) -> None:
-        table, self._table = self._table, None
-        if table is not None:
-            table.close()
-
-    def _finish(self, failed: bool) -> None:
-        if self._table is not None or not failed:
-            self._checkpoint()
-
-    def _write(self, sync: bool = False) -> None:
-        table = self._table = self._table or Table(self._path, self._selection)
+    def forward(self, sync: bool = False) -> None:
         try:
-            table.update(self._source.log)
-            if sync:
-                table.sync()
+            if self._table is not None:
+                self._table.update(self._source.log, sync)
         except OSError as error:
             self._warn(
                 "disk",
                 f"Cannot write {self._path}: {error}. Training goes on, and the missed rows will "
                 "follow when writing works again.",
             )
+
+    def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
+        if may_write:
+            self.forward(sync=True)
+        return {"place": {}}
+
+    def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
+        self._let_go()
+
+    def close(self, error: BaseException | None, is_open: bool) -> None:
+        try:
+            self.forward(sync=True)
+            if self._table is not None and self._table.is_behind:
+                say(f"the last rows were never written to {self._path}")
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        table, self._table = self._table, None
+        if table is not None:
+            table.close()

@@ -5,12 +5,16 @@ from __future__ import annotations
 import copy
 from typing import Any, Callable, Iterable
 
+import chainer
 from chainer.training.extensions import LogReport
 
-from .log_reader import LogReader
+from .._selection import Selection
+from .._trainer.log_follower import LogExtension, LogFollower, Sink
+from .._trainer.log_source import LogSource
+from .._trainer.loop import Loop
 
 
-class ForwardLog(LogReader):
+class ForwardLog(LogExtension):
     """Hands a copy of each new log entry to a function.
 
     A resume does not repeat what had been sent when its snapshot was taken.
@@ -28,7 +32,7 @@ class ForwardLog(LogReader):
     """
 
     #: After the writers, so that an entry is on disk before the callback can stop the run.
-    priority = LogReader.priority - 10
+    priority = LogExtension.priority - 10
 
     def __init__(
         self,
@@ -40,23 +44,41 @@ class ForwardLog(LogReader):
     ) -> None:
         if not callable(callback):
             raise TypeError(f"callback must be a function that takes an entry, not {callback!r}.")
-        super().__init__(entries, log_report, enabled)
+        selection = Selection(entries)
+        sink = _Callback(callback, selection)
+        super().__init__(LogFollower(sink, LogSource(log_report), selection, enabled))
+
+
+class _Callback(Sink):
+    def __init__(self, callback: Callable[[dict[str, Any]], object], selection: Selection) -> None:
         self._callback = callback
-        self._callback_raised = False
+        self._selection = selection
+        self._sent = 0
+        self._has_raised = False
 
-    def _start(self) -> None:
-        self._state = {"sent": min(self._state.get("sent", 0), len(self._source.log))}
+    def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
+        self._source, self._enabled = source, enabled
 
-    def _forward(self) -> None:
-        self._start()
-        for entry in self._source.log[self._state["sent"] :]:
-            self._state["sent"] += 1
+    def open(self) -> None:
+        if self._enabled:
+            self._sent = min(self._sent, len(self._source.log))
+
+    def forward(self) -> None:
+        while self._enabled and self._sent < len(self._source.log):
+            entry = self._source.log[self._sent]
             chosen = {key: value for key, value in entry.items() if str(key) in self._selection}
+            self._sent += 1
             if chosen:
-                self._callback_raised = True
+                self._has_raised = True
                 self._callback(copy.deepcopy(chosen))
-                self._callback_raised = False
+                self._has_raised = False
 
-    def _finish(self, failed: bool) -> None:
-        if not self._callback_raised:
-            self._forward()
+    def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
+        return {"place": {"sent": self._sent}}
+
+    def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
+        self._sent = saved.get("place", {}).get("sent", 0)
+
+    def close(self, error: BaseException | None, is_open: bool) -> None:
+        if is_open and not self._has_raised:
+            self.forward()

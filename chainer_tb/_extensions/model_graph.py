@@ -5,12 +5,13 @@ from __future__ import annotations
 import chainer
 from chainer.training import Trainer
 
-from .._trainer import iterations, reporting
+from .._events.points import GRAPH_KEY
+from .._trainer import reporting
+from .._trainer.loop import Listener, Loop
 from .._trainer.tracing import Tracer
 from .._trainer.triggers import every_iteration
-from .._values.graph import GRAPH_KEY
 from .._warnings import WarnOnce
-from .tensorboard_report import TensorboardReport, require_reports
+from .tensorboard_report import require_report
 
 
 class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
@@ -30,38 +31,48 @@ class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
     priority = chainer.training.PRIORITY_WRITER + 100
 
     def __init__(self) -> None:
-        self._trainer: Trainer = None
-        self._reports: list[TensorboardReport] = []
-        self._tracer: Tracer | None = None
+        self._sketch: _Sketch | None = None
 
     def initialize(self, trainer: Trainer) -> None:
-        self._reports = require_reports(trainer, self)
-        self._trainer = trainer
-        iterations.watch(trainer, self)
+        require_report(trainer, self)
+        self._sketch = _Sketch(trainer)
 
     def __call__(self, trainer: Trainer) -> None:
-        self._after_iteration(failed=False)
+        if self._sketch is not None:
+            self._sketch.end()
 
     def finalize(self) -> None:
-        if self._trainer is not None:
-            iterations.unwatch(self._trainer, self)
+        sketch, self._sketch = self._sketch, None
+        if sketch is not None:
+            sketch.loop.leave(sketch)
 
-    def _before_iteration(self) -> None:
-        if any(r._running and not r._open_run().has(GRAPH_KEY) for r in self._reports):
-            self._tracer = Tracer(self._trainer).__enter__()
+
+class _Sketch(Listener):
+    priority = ModelGraph.priority
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.loop = Loop.join(trainer, self)
+        self._tracer: Tracer | None = None
+
+    def begin(self) -> None:
+        if reporting.is_wanted(self.loop.trainer, GRAPH_KEY):
+            self._tracer = Tracer(self.loop.trainer).__enter__()
         else:
-            self.finalize()
+            self.loop.leave(self)
 
-    def _after_iteration(self, failed: bool) -> None:
-        tracer, self._tracer = self._tracer, None
-        if tracer is None:
-            return
-        tracer.__exit__()
-        if tracer.awaits_update():
-            return  # The round before training, or an update that failed.
-        self.finalize()
+    def end(self) -> None:
+        tracer = self._tracer
+        self.stop(None)
+        if tracer is None or tracer.awaits_update():
+            return  # The round before training.
+        self.loop.leave(self)
         if tracer.error is None and len(tracer.graph):
             reporting.report({GRAPH_KEY: tracer.graph})
         else:
             cause = repr(tracer.error or "the first update ran no Chainer function on this thread")
             WarnOnce()("graph", f"ModelGraph has no graph to show: {cause}.")
+
+    def stop(self, error: BaseException | None) -> None:
+        tracer, self._tracer = self._tracer, None
+        if tracer is not None:
+            tracer.__exit__()

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Iterable, NamedTuple
+import sys
+from typing import Any, Callable, Iterable, NamedTuple
 
 import chainer
 import numpy as np
 from chainer.training import Trainer
 
+from .._compat import internals
+from .._compat.arrays import reducing
 from .._numbers import as_number
 from .._run import snapshots
 from .._selection import Selection
 from .._trainer.triggers import Schedule, TriggerArgument, every_iteration
-from .._values.base import on_device, reducing
-from .._warnings import WarnOnce
+from .._values.base import on_device
+from .._warnings import WarnOnce, sparing
 
 
 class _Moments(NamedTuple):
@@ -58,11 +61,25 @@ def _measure(value: Any) -> _Moments | None:
         return _Moments(weight, mean, weight * float(wide.var()), low, high)
 
 
+class _Observing(Schedule):
+    """The trainer asks an extension's trigger in every iteration, at the extension's turn."""
+
+    def __init__(self, trigger: TriggerArgument, observe: Callable[[Trainer], None]) -> None:
+        super().__init__(trigger)
+        self._observe = observe
+
+    def __call__(self, trainer: Trainer) -> bool:
+        is_due = super().__call__(trainer)
+        if not is_due:
+            self._observe(trainer)
+        return is_due
+
+
 class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
     """Adds ``KEY/mean``, ``/std``, ``/min`` and ``/max`` to the observation as each window ends.
 
-    Give it the same trigger as LogReport, so that each entry holds one window. Give that trigger
-    here and not to `trainer.extend`: the extension has to see every iteration.
+    Give it the same trigger as LogReport, so that each entry holds one window. It sees every
+    iteration: a trigger given to `trainer.extend` only delays the end of a window.
 
     Args:
         keys: Names or glob patterns of observations. A value is a number, an array, a
@@ -96,15 +113,11 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
         self._selected: dict[str, bool] = {}
         self._warn = WarnOnce()
 
+    def initialize(self, trainer: Trainer) -> None:
+        internals.wrap_trigger(trainer, self, lambda given: _Observing(given, self._observe))
+
     def __call__(self, trainer: Trainer) -> None:
-        for key, value in trainer.observation.items():
-            if key not in self._selected:
-                self._selected[key] = str(key) in self._selection
-            if self._selected[key]:
-                try:
-                    _add(self._window, key, _measure(value))
-                except (TypeError, ValueError) as error:
-                    self._warn(key, f"ObservationStatistics skips a value of {key!r}: {error}.")
+        self._observe(trainer)
         if self._schedule(trainer):
             for key, moments in self._close_window().items():
                 trainer.observation[f"{key}/mean"] = moments.mean
@@ -114,7 +127,8 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
 
     def finalize(self) -> None:
         if self._selected:
-            self._selection.warn_unmatched(self._selected, self._warn)
+            with sparing(sys.exc_info()[1]):
+                self._selection.warn_unmatched(self._selected, self._warn)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if snapshots.is_saving(serializer):
@@ -124,6 +138,16 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
             self._window = {key: _Moments(*parts) for key, parts in saved.get("window", {}).items()}
             self._selected = {key: str(key) in self._selection for key in saved.get("seen", [])}
         self._schedule.serialize(serializer["trigger"])
+
+    def _observe(self, trainer: Trainer) -> None:
+        for key, value in trainer.observation.items():
+            if key not in self._selected:
+                self._selected[key] = str(key) in self._selection
+            if self._selected[key]:
+                try:
+                    _add(self._window, key, _measure(value))
+                except Exception as error:
+                    self._warn(key, f"ObservationStatistics skips a value of {key!r}: {error}.")
 
     def _close_window(self) -> dict[str, _Moments]:
         window, self._window = self._window, {}

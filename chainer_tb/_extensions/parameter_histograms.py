@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, Iterable, Iterator
+from typing import Iterable
 
 import chainer
 from chainer.training import Trainer
 
-from .._compat import internals
+from .._compat.arrays import skipped_update
 from .._selection import Selection
 from .._trainer import reporting
-from .._trainer.tracing import named_links
 from .._trainer.triggers import Schedule
-from .._values.histogram import Histogram
+from .._values import parameters
 from .._warnings import WarnOnce
-from .tensorboard_report import require_reports
+from .tensorboard_report import require_report
 
 
 class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
     """Reports the histograms and norms of parameters and their gradients.
 
     It runs each epoch, unless `trainer.extend` is given another trigger. The tags are the
-    parameter's path with ``/data`` or ``/grad``. To those, ``/norm`` adds the L2 norm of the
-    finite values, and ``/non_finite`` the count of the others when there are any.
+    parameter's path with ``/data`` or ``/grad``. To those, ``/norm`` adds the L2 norm, and
+    ``/non_finite`` the count of NaN and Inf when there are any. ``NAME/global/data/norm`` and
+    ``NAME/global/grad/norm`` cover all of an optimizer's parameters. Gradients are read after the
+    optimizer's hooks, and shown without any loss scale.
 
     Args:
         link: The link to look at. By default, the target of every optimizer.
@@ -54,26 +54,33 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
         self._warn = WarnOnce()
 
     def initialize(self, trainer: Trainer) -> None:
-        require_reports(trainer, self)
-        self._selection.warn_unmatched((path for path, _ in self._parameters(trainer)), self._warn)
+        require_report(trainer, self)
+        paths = [
+            name + path for name, link, _ in self._roots(trainer) for path, _ in link.namedparams()
+        ]
+        self._selection.warn_unmatched(paths, self._warn)
 
     def __call__(self, trainer: Trainer) -> None:
-        if not reporting.inboxes_of(trainer):
+        if not reporting.is_wanted(trainer):
             return
-        values: dict[str, Any] = {}
         broken = []
-        for tag, array in self._arrays(trainer):
-            histogram = values[tag] = Histogram(array)
-            try:
-                buckets = histogram._measure()
-            except Exception:
-                continue  # It fails again when it is written, and gets its warning there.
+        seen: set[int] = set()
+        for name, link, was_skipped in self._roots(trainer):
+            named = {name + path: parameter for path, parameter in link.namedparams()}
+            chosen = {
+                path for path in named if path in self._selection and id(named[path]) not in seen
+            }
+            seen.update(map(id, named.values()))
+            wanted = (each for each in named.items() if self._norms or each[0] in chosen)
+            measured = parameters.measure(wanted, self._warn, self._gradients, was_skipped)
+            shown = [each for each in measured if each.path in chosen]
+            values = parameters.values_of(shown, self._norms)
             if self._norms:
-                values[f"{tag}/norm"] = math.sqrt(buckets.squares)
-            if buckets.non_finite:
-                values[f"{tag}/non_finite"] = buckets.non_finite
-                broken.append(tag)
-        reporting.report(values)
+                values.update(parameters.global_norms(name, measured))
+            reporting.report(values)
+            # An overflow that dynamic loss scaling has dealt with is no cause for alarm.
+            harmful = (each.tag for each in shown if not (was_skipped and each.part == "grad"))
+            broken += [tag for tag in harmful if f"{tag}/non_finite" in values]
         if broken:
             more = f" and {len(broken) - 20} more" if len(broken) > 20 else ""
             self._warn(
@@ -82,23 +89,13 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
                 f"{', '.join(broken[:20])}{more}. The counts are charted under .../non_finite.",
             )
 
-    def _arrays(self, trainer: Trainer) -> Iterator[tuple[str, Any]]:
-        seen = set()
-        for path, parameter in self._parameters(trainer):
-            if parameter.array is None or id(parameter) in seen or path not in self._selection:
-                continue
-            seen.add(id(parameter))
-            yield f"{path}/data", parameter.array
-            if self._gradients and internals.has_gradient(parameter):
-                yield f"{path}/grad", parameter.grad
-
-    def _parameters(self, trainer: Trainer) -> Iterator[tuple[str, chainer.Parameter]]:
+    def _roots(self, trainer: Trainer) -> list[tuple[str, chainer.Link, bool]]:
+        """The name of each link to look at, the link, and whether its last update was skipped."""
+        roots = []
+        for name, optimizer in trainer.updater.get_all_optimizers().items():
+            for path, link in optimizer.target.namedlinks():
+                if link is (optimizer.target if self._link is None else self._link):
+                    roots.append((name + path.rstrip("/"), link, skipped_update(optimizer)))
         if self._link is None:
-            optimizers = trainer.updater.get_all_optimizers()
-            roots = [(name, optimizer.target) for name, optimizer in optimizers.items()]
-        else:
-            known = (name for name, link in named_links(trainer) if link is self._link)
-            roots = [(next(known, self._link.name or type(self._link).__name__), self._link)]
-        for name, root in roots:
-            for path, parameter in root.namedparams():
-                yield name + path, parameter
+            return roots
+        return roots[:1] or [(self._link.name or type(self._link).__name__, self._link, False)]

@@ -1,32 +1,36 @@
-"""The one extension that writes events."""
+"""The extension that gives a trainer's log, and what is reported, to a `Writer`."""
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import os
 from pathlib import Path
-from typing import Iterable, Literal
+from typing import Any, Callable, Iterable
 
 import chainer
 from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._compat import internals
-from .._events.lock import FolderLock
-from .._files import check_writable, local_path
-from .._run import environment
+from .._files import local_path, token
 from .._run.charts import ChartsArgument, check_charts
-from .._run.configuration import Configuration, plain_hparams
+from .._run.configuration import plain_hparams
 from .._run.curves import Curves
-from .._run.run import Run
-from .._run.snapshots import State
+from .._run.log_curves import LOG_WINS, LogCurves
+from .._run.run import check_folder
+from .._run.state import RunState
+from .._selection import Selection
 from .._trainer import reporting
+from .._trainer.log_follower import LogExtension, LogFollower, Sink
+from .._trainer.log_source import LogSource
+from .._trainer.loop import Loop
 from .._trainer.throttle import Throttle, TriggersArgument
-from .._values.render import Rendered, render
-from .log_reader import LogReader
+from .._values.render import skip
+from .._warnings import WarnOnce, sparing
+from .._writer import Writer
 
 
-class TensorboardReport(LogReader):
+class TensorboardReport(LogExtension):
     """Writes a LogReport's entries, and all that `chainer_tb.report` gets, for TensorBoard.
 
     After a resume from any trainer snapshot, the charts hold exactly the points of the log.
@@ -56,132 +60,148 @@ class TensorboardReport(LogReader):
         log_report: str | LogReport = "LogReport",
         tensorboard_out: str | os.PathLike[str] = "tb",
         *,
-        step: Literal["iteration", "epoch"] = "iteration",
+        step: str = "iteration",
         triggers: TriggersArgument = None,
         hparams: object = None,
         charts: ChartsArgument = None,
         enabled: bool | None = None,
     ) -> None:
-        super().__init__(entries, log_report, enabled)
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
-        self._out = local_path(tensorboard_out, "tensorboard_out")
-        self._step = step
-        self._throttle = Throttle(triggers)
-        self._hparams = None if hparams is None else plain_hparams(hparams)
-        self._charts = check_charts(charts)
-        self._folder = Path()
-        self._inbox: reporting.Inbox = {}
-        self._polled_at: int | None = None
-        self._run: Run | None = None
-
-    def _prepare(self, trainer: Trainer) -> None:
-        self._folder = (local_path(trainer.out, "The trainer's out") / self._out).absolute()
-        # Only a test: the trainer calls no `finalize` if a later `initialize` fails.
-        with contextlib.suppress(OSError):
-            FolderLock(self._folder).release()
-        check_writable(self._folder, "tensorboard_out")
-        reporting.set_inbox(trainer, self._inbox, is_open=True)
-
-    def _start(self) -> None:
-        self._open_run()
-
-    def _open_run(self) -> Run:
-        if self._run is not None and self._run.interrupted:
-            # Ctrl-C struck in the middle of a write. A resume from here finds what is missing.
-            self._state = self._run.state()
-            self._close_run()
-        if self._run is None:
-            curves = Curves(self._selection, self._step, self._charts, self._warn)
-            sections = {}
-            if self._hparams is not None:
-                sections = {"hparams": self._hparams, **environment.describe()}
-            log = self._source.log
-            self._run = Run(
-                self._folder, self._state, log, curves, Configuration(sections), self._warn
-            )
-            self._run.forward(log, self._trainer.elapsed_time)
-        return self._run
-
-    def _close_run(self) -> None:
-        run, self._run = self._run, None
-        if run is not None:
-            run.close()
-
-    def _forward(self) -> None:
-        run, log = self._open_run(), self._source.log
-        if run.forwarded < len(log):
-            run.forward(log, self._trainer.elapsed_time)
-
-    def _settle(self) -> None:
-        super()._settle()
-        iteration = self._trainer.updater.iteration
-        if self._has_updated() and self._polled_at != iteration:
-            self._polled_at = iteration
-            self._throttle.poll(self._trainer, self._warn)
-        if self._inbox:
-            due = [item for item in self._inbox.items() if self._throttle.admit(*item)]
-            self._inbox.clear()
-            if due:
-                self._forward()
-                with reporting.muted():
-                    rendered = [self._render(key, value) for key, value in due]
-                self._open_run().add(iteration, [value for value in rendered if value])
-
-    def _render(self, key: str, value: object) -> Rendered | None:
-        run = self._open_run()
-        if run.logs(key) or (run.would_log(key) and self._source.will_log(key, self._trainer)):
-            problem = "the log has the same key, and the log wins. Report it under another key"
-        elif isinstance(value, reporting.UnknownObserver):
-            problem = (
-                "its observer is not known to the reporter. Pass a link of the model, or call "
-                "trainer.reporter.add_observer"
-            )
-        else:
-            try:
-                return render(key, value)
-            except Exception as error:
-                problem = str(error) if type(error) is ValueError else repr(error)
-        self._warn(("value", key), f"The reported value {key!r} is skipped: {problem}.")
-        return None
-
-    def _checkpoint(self) -> None:
-        self._forward()
-        run = self._open_run()
-        run.sync()
-        self._state = run.state()
-
-    def _save_more(self, serializer: chainer.Serializer) -> State:
-        return {"throttle": self._throttle.save(serializer)}
-
-    def _load_more(self, deserializer: chainer.Deserializer, saved: State) -> None:
-        self._throttle.load(deserializer, saved.get("throttle", {}))
-
-    def _abandon(self) -> None:
-        self._inbox.clear()
-        self._polled_at = None
-        self._close_run()
-
-    def _finish(self, failed: bool) -> None:
-        if failed and self._run is None:
-            return  # It could not start, and would only fail again.
-        try:
-            if self._has_updated():
-                self._settle()
-        finally:
-            self._checkpoint()
-
-    def _release(self) -> None:
-        super()._release()
-        reporting.set_inbox(self._trainer, self._inbox, is_open=False)
+        selection = Selection(entries)
+        board = _Board(
+            local_path(tensorboard_out, "tensorboard_out"),
+            Curves(selection, step, WarnOnce()),
+            Throttle(triggers),
+            hparams=None if hparams is None else plain_hparams(hparams),
+            charts=check_charts(charts),
+        )
+        super().__init__(LogFollower(board, LogSource(log_report), selection, enabled))
 
 
-def require_reports(trainer: Trainer, extension: object) -> list[TensorboardReport]:
-    """The trainer's TensorboardReports, for an extension that produces values for them."""
-    reports = [e for e in internals.extensions_of(trainer) if isinstance(e, TensorboardReport)]
-    if not reports:
+def require_report(trainer: Trainer, extension: object) -> None:
+    """For an extension that only produces values."""
+    if not any(isinstance(each, TensorboardReport) for each in internals.extensions_of(trainer)):
         raise ValueError(
             f"{type(extension).__name__} needs a TensorboardReport to write for it. Add "
             "trainer.extend(chainer_tb.TensorboardReport())."
         )
-    return reports
+
+
+class _Board(Sink):
+    """Has a Writer while the trainer runs, and only the Writer's state before and after."""
+
+    def __init__(self, out: Path, curves: Curves, throttle: Throttle, **options: Any) -> None:
+        self._out = out
+        self._curves = curves
+        self._throttle = throttle
+        self._options = options
+        self._warn = WarnOnce()
+        self._inbox = reporting.Inbox(self._lacks)
+        self._state = RunState()
+        self._writer: Any = None
+        self._polled_at: int | None = None
+        #: The snapshot was taken before the throttle had seen its iteration.
+        self._is_behind = False
+        #: The iteration of the last snapshot, and the name of the postscript that it looks for.
+        self._postscript = (-1, "")
+
+    def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
+        folder = local_path(loop.trainer.out, "The trainer's out") / self._out
+        if enabled:
+            check_folder(folder, "tensorboard_out")
+        self._loop, self._source, self._enabled = loop, source, enabled
+        self._writer = Writer(folder, enabled=enabled, **self._options)
+        self._writer._warn = self._warn
+        self._writer._start(self._state)
+        reporting.set_inbox(loop.trainer, self._inbox, is_open=True)
+
+    def open(self) -> None:
+        trainer, source = self._loop.trainer, self._source
+        log = LogCurves(self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
+        self._writer._start(self._state, log)
+        self._writer._work(must=True)
+        # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
+        if self._is_behind:
+            self._throttle.poll(trainer, self._warn)
+            self._is_behind = False
+        steps, iteration = self._writer._steps(), trainer.updater.iteration
+        self._throttle.note_served([key for key in steps if steps[key] == iteration])
+
+    def forward(self) -> None:
+        self._writer._work()
+
+    def end_iteration(self) -> None:
+        if self._throttle:
+            trainer = self._loop.trainer
+            if self._loop.has_updated and self._polled_at != trainer.updater.iteration:
+                self._throttle.poll(trainer, self._warn)
+                self._polled_at = trainer.updater.iteration
+        if self._inbox:
+            iteration = self._loop.trainer.updater.iteration
+            if self._write(iteration, self._throttle.admit) and self._postscript[0] == iteration:
+                state, name = self._writer._checkpoint(), self._postscript[1]
+                self._writer._work(lambda run: state.write_as_postscript(run.folder.path, name))
+
+    def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
+        state, is_behind = self._state, self._is_behind
+        if self._writer is not None:
+            state = self._writer._checkpoint() if may_write else self._writer._describe()
+            iteration = self._loop.trainer.updater.iteration
+            if self._loop.has_updated:
+                if self._postscript[0] != iteration:
+                    self._postscript = iteration, f"{iteration:08d}-{token()}{token()}.json"
+                state = dataclasses.replace(state, postscript=self._postscript[1])
+                is_behind = bool(self._throttle) and self._polled_at != iteration
+        throttle = self._throttle.save(serializer)
+        return {"place": state.to_json(), "throttle": throttle, "unpolled": is_behind}
+
+    def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
+        self._state = RunState.from_json(saved.get("place", {}))
+        self._is_behind = saved.get("unpolled", False)
+        self._polled_at, self._postscript = None, (-1, "")
+        self._inbox.clear()
+        if deserializer is not None:
+            self._throttle.load(deserializer, saved.get("throttle", {}))
+        if self._writer is not None:
+            self._writer._start(self._state)
+
+    def close(self, error: BaseException | None, is_open: bool) -> None:
+        writer, loop = self._writer, self._loop
+        try:
+            if is_open and error is not None:
+                if loop.has_updated:
+                    with sparing(error):
+                        self.end_iteration()
+                # What follows is not part of the state, so a resume sets it aside.
+                self._state = writer._checkpoint()
+                self._write(loop.step, self._throttle.is_due)
+        finally:
+            self._inbox.clear()
+            reporting.set_inbox(loop.trainer, self._inbox, is_open=False)
+            try:
+                writer._close(error)
+            finally:
+                if error is None:
+                    self._state = writer._describe()
+                self._writer = None
+
+    def _write(self, step: int, admit: Callable[[str, object], bool]) -> bool:
+        """Empties the inbox. Returns whether anything was due."""
+        due = {key: value for key, value in self._inbox.items() if admit(key, value)}
+        self._inbox.clear()
+        if self._enabled and due:
+            self._writer.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
+        return bool(due)
+
+    def _is_sound(self, key: str, value: object) -> bool:
+        if self._source.will_log(key, self._loop.trainer) and self._curves.writes(key):
+            skip(key, LOG_WINS, self._warn)
+        elif isinstance(value, reporting.UnknownObserver):
+            skip(key, reporting.UnknownObserver.PROBLEM, self._warn)
+        else:
+            return True
+        return False
+
+    def _lacks(self, key: str) -> bool:
+        return self._enabled and key not in self._writer._steps()

@@ -6,15 +6,19 @@ import contextlib
 import math
 import stat
 
-from .._events import history
+from .._events.encoding import same_content
 from .._events.folder import TRAINING, RunFolder
-from .._events.lock import FolderLock
-from .._events.set_aside import SetAside
-from .._events.writer import EventWriter
+from .._events.history import data_events
+from .._events.points import is_layout
+from .._events.records import frame
 from .._files import check_writable
 from .._numbers import as_number
+from .._run.charts import Layout
 from .._run.configuration import Configuration, plain_hparams
 from .._run.curves import Curves
+from .._run.run import Run
+from .._run.state import RunState
+from .._run.tags import Tags
 from .._selection import Selection
 from .._warnings import WarnOnce
 from .discovery import Source
@@ -44,35 +48,61 @@ def convert(
     if not stat.S_ISREG(status.st_mode):
         raise BadFileError("not a regular file")
     log = read_log(source.log, step, warn)
-    curves = Curves(selection, log.step, None, warn)
-    events = curves.encode(log.entries, status.st_mtime - _duration(log), status.st_mtime)
+    tags, ended = Tags(Layout(False), {}, {}), status.st_mtime
+    events = Curves(selection, log.step, warn).encode(
+        log.entries, tags, ended - _duration(log), ended
+    )
     if log.entries:
         selection.warn_unmatched((key for entry in log.entries for key in entry), warn)
     args = read_args(source.log.parent, warn)
     configuration = Configuration({} if args is None else {"hparams": plain_hparams(args)})
 
     ids = folder.own_ids()
-    kept, count, has_more = history.match(folder, events)
+    state, count, has_more = _match(folder, events)
     if ids and count == len(events) and not has_more and configuration.is_in(folder):
         return False
     if patient and has_more and not log.is_whole:
         return False
     check_writable(folder.path, "place with --out")
-    with contextlib.ExitStack() as stack:
-        stack.callback(FolderLock(folder.path).release)
+    with contextlib.closing(Run(folder.path, None, warn, _throw, source.author)) as run:
         if TRAINING in folder.authors():
             return False  # A job took the folder while the log was being read.
-        writer, aside = EventWriter(folder, source.author), SetAside(folder)
-        stack.callback(aside.announce)
-        stack.callback(writer.close)
-        if not writer.rewind(kept, aside):
+        is_uncut = all(folder.file(i).stat().st_size == size for i, size in state.history[-1:])
+        state.steps = tags.logged
+        if not run.go_back(state, configuration):
             raise BadFileError(f"{folder.path} changed during the conversion; run it again")
-        configuration.write(folder, source.author, aside, warn)
-        writer.continue_last_file()
+        if is_uncut:
+            run.appender.continue_last_file()
         for start in range(count, len(events), _BATCH):
-            writer.write(events[start : start + _BATCH])
-        writer.sync()
+            run.append(tags.highest_logged, [(None, frame(events[start : start + _BATCH]))])
+        run.write_layout()
+        run.appender.flush(sync=True)
     return True
+
+
+def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]:
+    """Finds the longest history in a folder that is the start of `events`, layouts aside.
+
+    Returns it, the number of `events` in it, and whether the folder holds anything after it.
+    """
+    lengths: dict[str, int] = {}
+    count, layout, has_more = 0, Layout(False), False
+    found = ((i, *each) for i in folder.history_ids() for each in data_events(folder, i))
+    for file_id, event, end in found:
+        if count < len(events) and same_content(event, events[count]):
+            count += 1
+        elif is_layout(event):
+            layout.follow(event)
+        else:
+            has_more = True
+            break
+        lengths[file_id] = end
+    state = RunState(list(lengths.items()), layouts=layout.count, layout_digest=layout.digest)
+    return state, count, has_more
+
+
+def _throw(error: OSError) -> None:
+    raise error
 
 
 def _duration(log: LogFile) -> float:

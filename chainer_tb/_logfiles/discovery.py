@@ -8,11 +8,17 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .._events.folder import TRAINING, RunFolder
+from .._events.set_aside import SET_ASIDE
+from .._run.configuration import CONFIG_NAME
+from .._run.projector import EMBEDDINGS
+from .._run.state import POSTSCRIPTS
 from .._selection import Selection
 from .log_file import ARGS_NAMES
 from .parsing import BadFileError
 
 DEFAULT_LOG_NAME = "log"
+
+_OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
 
 
 class Source(NamedTuple):
@@ -95,8 +101,8 @@ def _walk(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> I
             continue  # LogReport's temporary folder: its log's name and eight random characters.
         if any(".chainer_tb." in name for name in files):
             # A pattern such as *.json must not take our own files for logs.
-            subfolders[:] = [name for name in subfolders if name not in ("embeddings", "set-aside")]
-            files = [name for name in files if name != "config.json" and ".chainer_tb." not in name]
+            subfolders[:] = [name for name in subfolders if name not in _OUR_FOLDERS]
+            files = [name for name in files if name != CONFIG_NAME and ".chainer_tb." not in name]
         for name in sorted(files):
             is_wanted = names.names(name) if name in ARGS_NAMES else name in names
             if is_wanted and Path(folder, name).is_file():

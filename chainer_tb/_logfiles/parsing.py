@@ -91,17 +91,22 @@ def _text(data: bytes, errors: str = "strict") -> str:
 def _parse(text: str) -> Parsed:
     entries: list[Any] = []
     position = _skip(text, 0)
+    # An error counts the lines before it, so after the first, arrays are not tried whole.
+    by_item = False
     try:
         while position < len(text):
+            if by_item and text[position] == "[":
+                position = _skip(text, _parse_unfinished_array(text, position, entries))
+                continue
             try:
-                value, position = _decode(text, position)
+                value, end = _decode(text, position)
             except json.JSONDecodeError:
                 if text[position] != "[":
                     raise
-                position = _parse_unfinished_array(text, position, entries)
+                by_item = True
             else:
                 entries += value if type(value) is list else [value]
-            position = _skip(text, position)
+                position = _skip(text, end)
     except json.JSONDecodeError as error:
         if error.msg.startswith("Unterminated") or _UNFINISHED_TOKEN.match(text, error.pos):
             return Parsed(entries, text.count("\n", 0, len(text.rstrip())) + 1)

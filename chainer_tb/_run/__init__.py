@@ -1,1 +1,1 @@
-"""A run's folder as a whole: its events, its projector data and its configuration."""
+"""A run's folder as a whole: its state, tags, curves, charts, configuration and projector."""

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from typing import List, Literal, Mapping, Tuple, Union
+import zlib
+from typing import Iterable, List, Mapping, Tuple, Union
 
 from tensorboardX.proto import layout_pb2
+from tensorboardX.proto.event_pb2 import Event
 
 from .._events import encoding
-from .._selection import matches
+from .._events.points import LAYOUT_TAG
+from .._selection import Selection
 
-ChartsArgument = Union[
-    Mapping[str, Union[str, List[str], Tuple[str, str, str]]], Literal[False], None
-]
+ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]], bool, None]
 
 _SPLIT = re.compile(r"(train(ing)?|test|val(id(ation)?)?|dev|eval(uation)?)(_?\d+)?", re.IGNORECASE)
 _BAND = ("mean", "min", "max")
+_OWN = "charts"
+_SMALL_BYTES = 2048
 
 
 def check_charts(charts: ChartsArgument) -> ChartsArgument:
@@ -42,21 +45,63 @@ def _measure(tag: str) -> str:
 
 
 class Layout:
-    """Learns the run's scalar tags one by one and groups them into charts."""
+    """Learns the run's scalar tags, groups them into charts, and says when to write those.
 
-    def __init__(self, charts: ChartsArgument) -> None:
+    Attributes:
+        count: How many layouts were written. Each takes the next step of its own tag.
+        digest: Tells whether the last of them is still right.
+        is_stale: Whether it may not be.
+    """
+
+    def __init__(self, charts: ChartsArgument, count: int = 0, digest: int | None = 0) -> None:
+        self.count = count
+        self.digest = digest
+        self.is_stale = True
         self._off = charts is False
-        self._custom = charts or {}
+        own = charts if isinstance(charts, Mapping) else {}
+        self._custom = {title: (keys, Selection(keys)) for title, keys in own.items()}
+        self._inherited: list[layout_pb2.Chart] = []
         self._tags: set[str] = set()
         self._overlays: dict[str, list[str]] = {}
         self._bands: list[str] = []
+        self._due_at = 0
 
-    def add(self, tag: str) -> bool:
+    def add(self, tags: Iterable[str]) -> None:
+        for tag in tags:
+            if not self._off and tag not in self._tags and self._add(tag):
+                self.is_stale = True
+
+    def follow(self, event: bytes, keep_own: bool = False) -> None:
+        """Goes on from a layout in the history. `keep_own` keeps the user's charts in it."""
+        body = encoding.body_of(event)
+        self.count = encoding.step_of(event) + 1
+        self.digest = 0 if body == _body([]) else zlib.crc32(body)
+        if keep_own:
+            (value,) = Event.FromString(event).summary.value
+            categories = layout_pb2.Layout.FromString(value.tensor.string_val[0]).category
+            self._inherited = [c for each in categories if each.title == _OWN for c in each.chart]
+
+    def refresh(self, when: float, written: int | None = None) -> bytes | None:
+        """The next event, if the layout has changed.
+
+        Each holds all the charts. So while keys keep arriving, a large layout waits until the run
+        has `written` as many bytes again. None takes it now.
+        """
+        if written is not None and written < self._due_at:
+            return None
+        self.is_stale = False
+        body = self._current_body()
+        if zlib.crc32(body) == self.digest or not (body or self.count):
+            return None
+        self.digest = zlib.crc32(body)
+        self.count += 1
+        self._due_at = (written or 0) + 2 * len(body) if len(body) > _SMALL_BYTES else 0
+        return encoding.event(when, self.count - 1, body or _body([]))
+
+    def _add(self, tag: str) -> bool:
         """Returns whether the tag may have changed the layout."""
-        if self._off or tag in self._tags:
-            return False
         self._tags.add(tag)
-        changed = any(matches(tag, key) for keys in self._custom.values() for key in keys)
+        changed = any(tag in selection for _, selection in self._custom.values())
         measure = _measure(tag)
         # `holdout/gen/loss` joins `gen/loss`: an Evaluator can have any name.
         shorter = [tag.split("/", 1)[1]] if measure == tag and tag.count("/") > 1 else []
@@ -69,7 +114,7 @@ class Layout:
             changed = True
         return changed
 
-    def body(self) -> bytes:
+    def _current_body(self) -> bytes:
         """The event body, or nothing while there is no chart."""
         overlays = [
             _lines(title, tags)
@@ -80,7 +125,7 @@ class Layout:
         categories = [
             layout_pb2.Category(title=title, chart=charts)
             for title, charts in (
-                ("charts", self._own()),
+                (_OWN, self._own() or self._inherited),
                 ("overlays", overlays),
                 ("ranges", bands),
             )
@@ -90,8 +135,8 @@ class Layout:
 
     def _own(self) -> list[layout_pb2.Chart]:
         charts = []
-        for title, keys in self._custom.items():
-            tags = [tag for tag in self._tags if any(matches(tag, key) for key in keys)]
+        for title, (keys, selection) in self._custom.items():
+            tags = [tag for tag in self._tags if tag in selection]
             if isinstance(keys, tuple) and self._tags.issuperset(keys):
                 charts.append(_band(title, *keys))
             elif isinstance(keys, list) and tags:
@@ -112,10 +157,4 @@ def _band(title: str, value: str, lower: str, upper: str) -> layout_pb2.Chart:
 
 def _body(categories: list[layout_pb2.Category]) -> bytes:
     tensor = encoding.string_tensor(layout_pb2.Layout(category=categories).SerializeToString())
-    return encoding.summary_body(
-        encoding.plugin_value("custom_scalars__config__", "custom_scalars", tensor)
-    )
-
-
-#: Replaces a layout that is no longer wanted.
-NO_CHARTS = _body([])
+    return encoding.summary_body(encoding.plugin_value(LAYOUT_TAG, "custom_scalars", tensor))

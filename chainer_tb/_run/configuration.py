@@ -24,6 +24,8 @@ from .._values.text import escape, text_value
 from .._warnings import WarnOnce
 from . import own_files
 
+CONFIG_NAME = "config.json"
+
 
 def plain_hparams(hparams: object) -> dict[str, Any]:
     """A copy of `hparams` that JSON can hold."""
@@ -46,6 +48,9 @@ class Configuration:
             values = [_hparams_value(sections["hparams"]), _page(sections)]
             self._events = [encoding.event(time.time(), 0, encoding.summary_body(*values))]
 
+    def __bool__(self) -> bool:
+        return bool(self._sections)
+
     def is_in(self, folder: RunFolder) -> bool:
         return pinned.is_pinned(folder, self._events)
 
@@ -54,7 +59,7 @@ class Configuration:
         document = {"about": own_files.SIGNATURE, **self._sections}
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if self._sections else ""
         pinned.pin(folder, author, self._events, aside)
-        own_files.put(folder.path / "config.json", text, aside, warn)
+        own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
 
 
 def _plain(value: Any) -> Any:

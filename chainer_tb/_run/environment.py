@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import subprocess
 import sys
@@ -11,12 +12,21 @@ from typing import Any
 from .._version import VERSION
 
 
-def describe() -> dict[str, Any]:
+def describe(hparams: dict[str, Any]) -> dict[str, Any]:
+    """The sections of a run's configuration."""
     versions = {"python": platform.python_version(), "chainer_tb": VERSION}
     for name in ("chainer", "numpy", "cupy", "tensorboardX"):
         if hasattr(sys.modules.get(name), "__version__"):
             versions[name] = sys.modules[name].__version__
-    return {"git": _git(_script_folder()) or _git(Path()), "versions": versions}
+    repository = next(filter(_is_in_repository, (_script_folder(), Path())), None)
+    return {"hparams": hparams, "git": repository and _git(repository), "versions": versions}
+
+
+def _is_in_repository(folder: Path) -> bool:
+    """Starting git only to hear that it is not takes longer than all else at start-up."""
+    folder = Path(os.path.realpath(folder))
+    marks = (os.path.join(each, ".git") for each in (folder, *folder.parents))
+    return "GIT_DIR" in os.environ or any(map(os.path.exists, marks))
 
 
 def _script_folder() -> Path:

@@ -12,16 +12,19 @@ from .._warnings import WarnOnce
 SIGNATURE = "written by chainer_tb"
 
 
-def put(path: Path, text: str, aside: SetAside | None, warn: WarnOnce) -> None:
-    """Makes `path` hold `text`, or removes it if that is empty. The old text goes to `aside`."""
+def put(path: Path, text: str, aside: SetAside | None, warn: WarnOnce) -> bool:
+    """Makes `path` hold `text`, or removes it if that is empty. The old text goes to `aside`.
+
+    Returns False if the file is someone else's.
+    """
     data = text.encode()
     old = path.read_bytes() if path.exists() else None
     if old == data or (old is None and not data):
-        return
+        return True
     if old is not None and SIGNATURE.encode() not in old[:60]:
         if data:
             warn(path, f"{path} is not ours, so it is left as it is. Move it away to get ours.")
-        return
+        return False
     if old is not None and aside is not None:
         aside.copy(path)
     if data:
@@ -29,3 +32,4 @@ def put(path: Path, text: str, aside: SetAside | None, warn: WarnOnce) -> None:
             file.write(data)
     else:
         path.unlink()
+    return True

@@ -2,65 +2,116 @@
 
 from __future__ import annotations
 
+import io
+import re
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Container, Dict, Iterable
 
+from google.protobuf import text_encoding
+
+from .. import _files
 from .._events.set_aside import SetAside
-from .._files import replacing, sync_folder, token
 from .._values.embedding import LABELS, SPRITE, VECTORS, EmbeddingFiles
 from .._warnings import WarnOnce
 from . import own_files
 
+#: An embedding, in a form that a snapshot can hold.
+Listing = Dict[str, Any]
+
+EMBEDDINGS = "embeddings"
+_CONFIG = "projector_config.pbtxt"
+
+
+def name_of(key: str, step: int) -> str:
+    return f"{key}:{step:05d}"
+
+
+def listed_in(folder: Path) -> list[Listing]:
+    """Reads back a config that we wrote."""
+    path = folder / _CONFIG
+    text = path.read_text("ascii", "replace") if path.is_file() else ""
+    blocks = re.findall(r'tensor_name: "(.*)"\n  tensor_path: "(.*)/.*"\n((?:  .*\n)*)}', text)
+    return [
+        {
+            "name": text_encoding.CUnescape(name).decode(),
+            "folder": relative,
+            "shape": [int(size) for size in re.findall(r"tensor_shape: (\d+)", rest)],
+            "labels": "metadata_path" in rest,
+            "thumbnail": [int(size) for size in re.findall(r"image_dim: (\d+)", rest)] or None,
+        }
+        for name, relative, rest in blocks
+        if text.startswith(f"# {own_files.SIGNATURE}")
+    ]
+
 
 class Projector:
-    """The embeddings of a run. A resume unlists some, but never deletes their files.
+    """The embeddings of a run. A resume unlists some, but never deletes their files."""
 
-    Attributes:
-        listed: What the config shows, in a form that a snapshot can hold.
-    """
-
-    def __init__(self, folder: Path, listed: list[dict[str, Any]], warn: WarnOnce) -> None:
+    def __init__(self, folder: Path, listed: Iterable[Listing], warn: WarnOnce) -> None:
         self._warn = warn
         self._folder = folder
-        self.listed = [item for item in listed if (folder / item["folder"] / VECTORS).exists()]
+        self._listed = {i["name"]: i for i in listed if (folder / i["folder"] / VECTORS).exists()}
+        self._can_append = False
 
-    def add(self, tag: str, step: int, embedding: EmbeddingFiles) -> None:
-        # The tag stays out of the path, so no tag can lead outside the run.
-        relative = f"embeddings/{step:08d}-{token()}"
+    @property
+    def listed(self) -> list[Listing]:
+        return list(self._listed.values())
+
+    def add(self, key: str, step: int, embedding: EmbeddingFiles) -> None:
+        # The key stays out of the path, so no key can lead outside the run.
+        relative = f"{EMBEDDINGS}/{step:08d}.{_files.token()}"
         folder = self._folder / relative
         try:
             folder.mkdir(parents=True)
             for name, data in embedding.files.items():
-                with replacing(folder / name) as file:
+                with _files.replacing(folder / name) as file:
                     file.write(data)
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        sync_folder(folder.parent)
-        self.listed.append(
-            {
-                "name": f"{tag}:{step:05d}",
-                "folder": relative,
-                "shape": embedding.shape,
-                "labels": LABELS in embedding.files,
-                "thumbnail": embedding.thumbnail,
-            }
-        )
-        self.write_config()
+        _files.sync_folder(folder.parent)
+        name = name_of(key, step)
+        is_new = name not in self._listed
+        self._listed[name] = {
+            "name": name,
+            "folder": relative,
+            "shape": embedding.shape,
+            "labels": LABELS in embedding.files,
+            "thumbnail": embedding.thumbnail,
+        }
+        if not (is_new and self._append(self._listed[name])):
+            self._can_append = self.write_config()
 
-    def write_config(self, aside: SetAside | None = None) -> None:
-        blocks = "".join(map(_block, self.listed))
+    def keep(self, marked: Container[str]) -> None:
+        """Unlists what has no marker in the history. Folders named STEP-TOKEN never had one."""
+        items = self._listed.items()
+        self._listed = {name: i for name, i in items if name in marked or "-" in i["folder"]}
+
+    def write_config(self, aside: SetAside | None = None) -> bool:
+        self._can_append = False
+        blocks = "".join(map(_block, self._listed.values()))
         text = blocks and f"# {own_files.SIGNATURE}\n{blocks}"
-        own_files.put(self._folder / "projector_config.pbtxt", text, aside, self._warn)
+        return own_files.put(self._folder / _CONFIG, text, aside, self._warn)
+
+    def _append(self, item: Listing) -> bool:
+        """Rewriting the config for each embedding would take the square of their number."""
+        path = self._folder / _CONFIG
+        if not (self._can_append and path.exists() and path.stat().st_nlink <= 1):
+            return False
+        self._can_append, size = False, path.stat().st_size
+        try:
+            with io.FileIO(str(path), "a") as file:
+                _files.write_all(file, _block(item).encode())
+        except OSError:
+            _files.shorten(path, size)
+            raise
+        self._can_append = True
+        return True
 
 
-def _block(item: dict[str, Any]) -> str:
-    name = "".join(
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
-        for byte in item["name"].encode()
-    )
-    folder = item["folder"]
+def _block(item: Listing) -> str:
+    name, folder = text_encoding.CEscape(item["name"].encode(), False), item["folder"]
     fields = [f'tensor_name: "{name}"', f'tensor_path: "{folder}/{VECTORS}"']
     fields += [f"tensor_shape: {size}" for size in item["shape"]]
     if item["labels"]:

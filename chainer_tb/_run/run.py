@@ -1,245 +1,225 @@
-"""A training run that is open for writing."""
+"""A run's folder, open for writing. `Writer` and `convert` both work through it."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
-from .._events import encoding
+from .._events import encoding, points, records, rewinding
+from .._events.appender import Appender
+from .._events.backlog import Chunk
 from .._events.folder import TRAINING, RunFolder
-from .._events.lock import FolderLock
+from .._events.history import as_found, events_of
+from .._events.lock import LOCK_NAME, Lock
+from .._events.points import Kind
 from .._events.set_aside import SetAside
-from .._events.writer import EventWriter
-from .._numbers import as_number
-from .._run.curves import Curves, Entry
+from .._files import check_writable
 from .._values.embedding import EmbeddingFiles
-from .._values.graph import GRAPH_KEY
-from .._values.render import NUMBER, Rendered
+from .._values.render import Rendered
 from .._warnings import WarnOnce
-from . import wandb_sync
+from . import ending, projector, wandb_sync
+from .charts import ChartsArgument, Layout
 from .configuration import Configuration
-from .projector import Projector
+from .state import RunState
+from .tags import Tags
 
-_BATCH = 2000
-#: While writing fails, reported values wait in memory up to this size. Log entries always wait.
-_MOST_WAITING_BYTES = 64 << 20
+#: Hears of a point: the number of its event in the history, its key, its kind and its step.
+Visitor = Callable[[int, str, Kind, int], None]
+
+
+def check_folder(path: Path, argument: str) -> None:
+    """Says why no run could be written at `path`. Changes nothing."""
+    Lock.check(path / LOCK_NAME, path)
+    check_writable(path, argument)
 
 
 class Run:
-    """Takes a folder back to the moment of a snapshot, and writes on from there.
+    """Holds the folder's lock from the start. `go_back` comes next, and `close` last.
 
-    Once it is open, a disk that fails costs one warning and raises nothing.
+    A write that fails goes to `on_error`, and waits for one that works. The methods that change
+    the history raise OSError.
 
-    Args:
-        path: The folder.
-        saved: What `state` returned at the snapshot. Empty for a fresh run.
-        log: The log as the snapshot restored it.
-        curves: A new encoder.
-        configuration: The hyperparameters of this start.
-        warn: Takes the warnings.
+    Attributes:
+        is_torn: A revision stopped half way, and only `go_back` mends that.
+        lost: The key of each embedding that the disk did not take.
     """
 
     def __init__(
         self,
         path: Path,
-        saved: dict[str, Any],
-        log: Sequence[Entry],
-        curves: Curves,
-        configuration: Configuration,
+        charts: ChartsArgument,
         warn: WarnOnce,
+        on_error: Callable[[OSError], None],
+        author: str = TRAINING,
     ) -> None:
-        self._folder = RunFolder(path)
-        self._curves = curves
+        self.folder = RunFolder(path)
+        self.appender = Appender(self.folder, author, on_error)
+        self.tags = Tags(Layout(charts), {}, {})
+        self.is_torn = False
+        self.lost: list[str] = []
+        self._charts = charts
         self._warn = warn
-        self._writer = EventWriter(self._folder, TRAINING)
-        self._settings = [curves.step, curves.selection.patterns]
-        self._projector = Projector(path, saved.get("embeddings", []), warn)
-        #: The kind and last step of each reported key.
-        self._reported: dict[str, list[Any]] = dict(saved.get("reported", {}))
-        self.forwarded: int = saved.get("forwarded", 0)
-        self._last_entry = saved.get("last_entry")
-        #: Set while the state and the files may disagree. Only an exception leaves it set.
-        self.interrupted = False
-        self._lock = FolderLock(path)
+        self._on_error = on_error
+        self._author = author
+        self._aside = SetAside(self.folder)
+        self._projector = projector.Projector(path, [], warn)
+        self._lock = Lock.take(path / LOCK_NAME, path)
+
+    @contextlib.contextmanager
+    def opening(self) -> Iterator[None]:
+        """Surrounds the first steps of a training run. If they fail, the run is closed."""
+        path = self.folder.path
         try:
-            self._resume(saved, log, configuration)
-            wandb_sync.announce(path, warn)
+            for name in self.folder.foreign_names()[:1]:
+                self._warn(
+                    "foreign",
+                    f"{path} holds event files from another writer, such as {name}. They are left "
+                    "as they are, and TensorBoard mixes them into this run. Move them away.",
+                )
+            try:
+                yield
+            except OSError as error:
+                raise OSError(
+                    error.errno,
+                    f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space "
+                    "or make the folder writable",
+                ) from error
+            ending.clear(path)
+            wandb_sync.announce(path, self._warn)
         except BaseException:
             self.close()
             raise
 
-    def has(self, key: str) -> bool:
-        """Whether a value was reported under `key`."""
-        return key in self._reported
+    def go_back(self, state: RunState | None, configuration: Configuration | None) -> bool:
+        """Makes the folder hold what it held at `state`. None keeps what it has, in either place.
 
-    def logs(self, key: str) -> bool:
-        """Whether the log has a curve under `key`."""
-        return key in self._curves.steps
-
-    def would_log(self, key: str) -> bool:
-        """Whether a log key called `key` would get a curve."""
-        return self._curves.writes(key)
-
-    def forward(self, log: Sequence[Entry], elapsed_time: float) -> None:
-        """Writes the entries that are new."""
-        while self.forwarded < len(log):
-            with self._changing():
-                now = time.time()
-                entries = log[self.forwarded : self.forwarded + _BATCH]
-                events = self._curves.encode(entries, now - elapsed_time, now)
-                self.forwarded += len(entries)
-                self._last_entry = _fingerprint(entries[-1])
-                self._write(events)
-
-    def add(self, step: int, values: Sequence[Rendered]) -> None:
-        """Writes reported values."""
-        if self._writer.backlog_bytes > _MOST_WAITING_BYTES:
-            self._write([])
-            if self._writer.backlog_bytes:
-                return
-        now = time.time()
-        with self._changing():
-            numbers: dict[str, float] = {}
-            bodies = []
-            for tag, kind, data in values:
-                if not self._admit(tag, kind, step):
-                    continue
-                if isinstance(data, EmbeddingFiles):
-                    with self._surviving():
-                        self._projector.add(tag, step, data)
-                elif isinstance(data, bytes):
-                    bodies.append(data)
-                else:
-                    numbers[tag] = data
-            if numbers:
-                bodies.append(encoding.scalar_body(tuple(numbers))(list(numbers.values())))
-            events = [encoding.event(now, step, body) for body in bodies]
-            self._write(self._curves.note_tags(numbers, now) + events)
-
-    def sync(self) -> None:
-        with self._changing(), self._surviving():
-            self._writer.sync()
-
-    def state(self) -> dict[str, Any]:
-        """All that a later `Run` needs in order to return to this moment."""
-        return {
-            "history": self._writer.history,
-            "complete": not (self.interrupted or self._writer.backlog_bytes),
-            "forwarded": self.forwarded,
-            "last_entry": self._last_entry,
-            "settings": self._settings,
-            "steps": dict(self._curves.steps),
-            "layouts": self._curves.layouts,
-            "layout_digest": self._curves.layout_digest,
-            "reported": dict(self._reported),
-            "embeddings": list(self._projector.listed),
-        }
-
-    def close(self) -> None:
-        self._writer.close()
-        self._lock.release()
-
-    def _resume(
-        self, saved: dict[str, Any], log: Sequence[Entry], configuration: Configuration
-    ) -> None:
-        curves, path = self._curves, self._folder.path
-        foreign = self._folder.foreign_names()
-        if foreign:
-            self._warn(
-                "foreign",
-                f"{path} holds event files from another writer, such as {foreign[0]}. They are "
-                "left as they are, and TensorBoard mixes them into this run. Move them away.",
-            )
-        curves.steps = dict(saved.get("steps", {}))
-        curves.layouts = saved.get("layouts", 0)
-        curves.layout_digest = saved.get("layout_digest", 0)
-        same_log = self.forwarded == 0 or (
-            self.forwarded <= len(log) and _fingerprint(log[self.forwarded - 1]) == self._last_entry
-        )
-        same_curves = same_log and saved.get("settings", self._settings) == self._settings
-
-        def is_not_from_the_log(event: bytes) -> bool:
-            return curves.steps.keys().isdisjoint(encoding.scalar_tags(event))
-
-        aside = SetAside(self._folder)
+        Returns False if `tags` may not match the events, so that `recount` has to follow.
+        """
+        folder, aside = self.folder, self._aside
         try:
-            history = [(file_id, length) for file_id, length in saved.get("history", [])]
-            found = self._writer.rewind(
-                history, aside, None if same_curves else is_not_from_the_log
-            )
+            rewinding.finish_revision(folder)
+            if state is None:
+                listed = projector.listed_in(folder.path)
+                state = RunState(as_found(folder), complete=False, embeddings=listed)
+            position, found = rewinding.rewind(folder, self._author, state.history, aside)
+            self.appender.go_to(position)
+            layout = Layout(self._charts, state.layouts, state.layout_digest)
+            self.tags = Tags(layout, state.steps, state.reported)
+            self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
             self._projector.write_config(aside)
-            configuration.write(self._folder, TRAINING, aside, self._warn)
-        except OSError as error:
-            raise OSError(
-                error.errno,
-                f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space or "
-                "make the folder writable, and start again.",
-            ) from error
+            if configuration is not None:
+                configuration.write(folder, self._author, aside, self._warn)
         finally:
             aside.announce()
-        if not (found and same_curves and saved.get("complete", True)):
-            self._catch_up(log)
-        numbers = [tag for tag, (kind, _) in self._reported.items() if kind == NUMBER]
-        with self._surviving():
-            self._writer.start_file(curves.refresh_layout(time.time(), [*curves.steps, *numbers]))
+        return found and state.complete
 
-    def _catch_up(self, log: Sequence[Entry]) -> None:
-        """Finds from the events themselves how much of the log they hold."""
-        logged = self._curves.steps
-        steps: dict[str, int] = {}
-        has_graph = False
-        for event in self._writer.events():
-            step = encoding.step_of(event)
-            steps.update((tag, step) for tag in encoding.scalar_tags(event) if tag in logged)
-            has_graph = has_graph or encoding.has_graph(event)
-        if not has_graph:
-            self._reported.pop(GRAPH_KEY, None)
-        self._curves.steps, self._curves.layout_digest = steps, None
-        self.forwarded = self._curves.count_written(log)
-        self._last_entry = _fingerprint(log[self.forwarded - 1]) if self.forwarded else None
+    def events(self) -> Iterator[bytes]:
+        return events_of(self.folder, self.appender.history)
 
-    def _admit(self, tag: str, kind: str, step: int) -> bool:
-        earlier_kind, earlier_step = self._reported.get(tag, (kind, -1))
-        if kind != earlier_kind:
-            self._warn(
-                ("kind", tag),
-                f"{tag!r} was reported as {earlier_kind} and now as {kind}. TensorBoard shows one "
-                "kind for a tag, so the new value is skipped. Use another key.",
-            )
-        elif step <= earlier_step:
-            self._warn(
-                ("repeated step", tag),
-                f"{tag!r} is already written for iteration {earlier_step}, so the value at "
-                f"iteration {step} is skipped. Report it before the snapshot is taken.",
-            )
-        else:
-            self._reported[tag] = [kind, step]
-            return True
-        return False
+    def recount(self, visit: Visitor | None = None) -> int:
+        """Learns the tags anew from the events themselves. Returns the number of events."""
+        of_log = set() if visit else set(self.tags.logged)
+        logged: dict[str, int] = {}
+        reported: dict[str, tuple[Kind, int]] = {}
+        layout, embeddings, count = Layout(self._charts), set(), 0
+        for count, event in enumerate(self.events(), 1):
+            kinds, step = points.kinds_in(event), encoding.step_of(event)
+            if not kinds and points.is_layout(event):
+                layout.follow(event, keep_own=visit is not None and self._charts is None)
+            for key, kind in kinds.items():
+                if key in of_log:
+                    logged[key] = step
+                elif key not in reported or reported[key][1] < step:
+                    reported[key] = kind, step
+                if kind is Kind.EMBEDDING:
+                    embeddings.add(projector.name_of(key, step))
+                if visit is not None:
+                    visit(count - 1, key, kind, step)
+        self.tags = Tags(layout, logged, reported)
+        self._projector.keep(embeddings)
+        self._projector.write_config(self._aside)
+        self._aside.announce()
+        return count
 
-    def _write(self, events: list[bytes]) -> None:
-        with self._surviving():
-            self._writer.write(events)
+    def revise(self, edit: rewinding.Edit) -> None:
+        """Edits the history, and sets aside what that takes off the charts. `recount` follows."""
+        appender = self.appender
+        if appender.backlog.has_light():
+            appender.flush()
+        if appender.backlog.has_light():
+            raise OSError("earlier values are still waiting for room")
+        position = rewinding.plan_revision(
+            self.folder, self._author, appender.history, edit, self._aside
+        )
+        self.is_torn = True
+        appender.go_to(position)
+        rewinding.finish_revision(self.folder)
+        self.is_torn = False
 
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        self.interrupted = True
-        yield
-        self.interrupted = False
+    def add(self, step: int, when: float, values: Sequence[Rendered]) -> None:
+        """Writes values. A key keeps its kind."""
+        numbers: dict[str, float] = {}
+        chunks: list[Chunk] = []
+        for key, kind, data in values:
+            earlier = self.tags.reported.get(key)
+            if earlier is not None and earlier[0] is not kind:
+                self._warn(
+                    ("kind", key),
+                    f"The kind of {key!r} was {earlier[0]} and is now {kind}. TensorBoard shows "
+                    "one kind for a tag, so the new value is skipped. Use another key.",
+                )
+                continue
+            if isinstance(data, EmbeddingFiles):
+                try:
+                    self._projector.add(key, step, data)
+                except OSError as error:
+                    self.lost.append(key)
+                    self._on_error(error)
+                    continue
+                data = points.embedding_marker(key)
+            if isinstance(data, bytes):
+                chunks.append((key, records.frame([encoding.event(when, step, data)])))
+            else:
+                numbers[key] = data
+            self.tags.report(key, kind, step)
+        if numbers:
+            body = encoding.scalar_body(tuple(numbers))(numbers.values())
+            chunks.insert(0, (None, records.frame([encoding.event(when, step, body)])))
+        self.append(step, chunks)
 
-    @contextlib.contextmanager
-    def _surviving(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self._warn(
-                "disk",
-                f"Cannot write to {self._folder.path}: {error}. Training goes on, and the missed "
-                "entries will follow when writing works again.",
-            )
+    def append(self, step: int, chunks: list[Chunk]) -> None:
+        """Writes records that are entered in `tags`, after the layout that they call for."""
+        if self.tags.layout.is_stale:
+            self.write_layout(self.appender.written)
+        self.appender.write(step, chunks)
 
+    def write_layout(self, written: int | None = None) -> None:
+        layout = self.tags.layout
+        event = layout.refresh(time.time(), written) if layout.is_stale else None
+        if event is not None:
+            self.appender.write(layout.count, [(None, records.frame([event]))])
 
-def _fingerprint(entry: Entry) -> str:
-    return repr([as_number(entry.get(key)) for key in ("iteration", "elapsed_time")])
+    def state(self) -> RunState:
+        """Only reads, so a signal handler may ask at any moment."""
+        tags = self.tags
+        return RunState(
+            history=self.appender.history,
+            complete=not self.appender.backlog.size,
+            steps=dict(tags.logged),
+            layouts=tags.layout.count,
+            layout_digest=tags.layout.digest,
+            reported=dict(tags.reported),
+            embeddings=self._projector.listed,
+        )
+
+    def put_back(self) -> None:
+        """Makes the folder again, after it was deleted, with the one file that is still open."""
+        self._lock.release()
+        self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
+        self.appender.put_back()
+
+    def close(self) -> None:
+        self.appender.close_file()
+        self._lock.release()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 import weakref
 from typing import Any
 
@@ -10,11 +11,13 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._compat import internals
+from .triggers import once_an_iteration
 
 _ALWAYS_LOGGED = ("epoch", "iteration", "elapsed_time")
+_NO_LOG = types.SimpleNamespace(log=())
 
-# Several of our extensions may share one LogReport, and a second call would skew its means.
-_last_driven: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+#: The LogReports that we drive for an enabled extension. The others write no file.
+_with_file: weakref.WeakSet[LogReport] = weakref.WeakSet()
 
 
 class LogSource:
@@ -27,7 +30,7 @@ class LogSource:
                 f"not {log_report!r}."
             )
         self._argument = log_report
-        self._report: Any = None
+        self._report: Any = _NO_LOG
         self.is_ours = False
 
     @property
@@ -36,11 +39,15 @@ class LogSource:
         log: list[dict[str, Any]] = self._report.log
         return log
 
-    def attach(self, trainer: Trainer) -> None:
+    def attach(self, trainer: Trainer, enabled: bool) -> None:
+        """Disabled, it needs no LogReport, but still keeps the log of ours whole."""
         if not isinstance(self._argument, str):
             self._report = self._argument
             self.is_ours = not internals.is_driven_by(trainer, self._report)
-            _last_driven.pop(self._report, None)
+            if enabled:
+                _with_file.add(self._report)
+            return
+        if not enabled:
             return
         try:
             self._report = trainer.get_extension(self._argument)
@@ -58,9 +65,11 @@ class LogSource:
 
     def drive(self, trainer: Trainer) -> None:
         """Shows this iteration to the LogReport, unless that is done or is not our job."""
-        if self.is_ours and _last_driven.get(self._report) != trainer.updater.iteration:
-            _last_driven[self._report] = trainer.updater.iteration
-            self._report(trainer)
+        if self.is_ours and self._report in _with_file:
+            once_an_iteration(trainer, self._report)
+        elif self.is_ours:
+            with internals.without_file(self._report):
+                once_an_iteration(trainer, self._report)
 
     def will_log(self, key: str, trainer: Trainer) -> bool:
         """Whether `key` is on its way into the next entry."""
@@ -73,5 +82,3 @@ class LogSource:
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if not isinstance(self._argument, str):
             self._argument.serialize(serializer["log_report"])
-            if isinstance(serializer, chainer.Deserializer):
-                _last_driven.pop(self._argument, None)

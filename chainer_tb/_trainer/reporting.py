@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Mapping
+import os
+import sys
+import weakref
+from typing import Any, Callable, Dict, Mapping
 
 import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
 
-Inbox = Dict[str, Any]
-
 # The attribute of a reporter that says where values go: to a tuple of inboxes for a trainer's
 # reporter, and further down the stack, marked by False, for any other, such as an Evaluator's.
 _INBOXES = "_chainer_tb_inboxes"
 
 
+class Inbox(Dict[str, Any]):
+    """What was reported in this iteration, for one `TensorboardReport`.
+
+    Args:
+        lacks: Whether its run is being written, and has nothing yet under a key.
+    """
+
+    def __init__(self, lacks: Callable[[str], bool]) -> None:
+        super().__init__()
+        self.lacks = lacks
+
+
 class UnknownObserver:
     """Stands in the inbox for a value whose key could not be made."""
+
+    PROBLEM = (
+        "its observer is not known to the reporter. Pass a link of the model, or call "
+        "trainer.reporter.add_observer"
+    )
 
 
 def report(values: Mapping[str, Any], observer: object = None) -> None:
@@ -66,22 +84,31 @@ def _find_inboxes(stack: list[chainer.Reporter]) -> tuple[Inbox, ...]:
     return ()
 
 
-def inboxes_of(trainer: Trainer) -> tuple[Inbox, ...]:
-    return getattr(trainer.reporter, _INBOXES, None) or ()
+def is_wanted(trainer: Trainer, key: str = "") -> bool:
+    """Whether a run is being written. With a key, one that has nothing under it yet."""
+    return any(inbox.lacks(key) for inbox in _inboxes_of(trainer.reporter))
 
 
 def set_inbox(trainer: Trainer, inbox: Inbox, is_open: bool) -> None:
-    others = tuple(other for other in inboxes_of(trainer) if other is not inbox)
+    others = tuple(other for other in _inboxes_of(trainer.reporter) if other is not inbox)
     setattr(trainer.reporter, _INBOXES, (*others, inbox) if is_open else others)
+    _reporters.add(trainer.reporter)
 
 
-def muted() -> chainer.Reporter:
-    """A context in which both `chainer.report` and ours do nothing."""
-    return _MutedReporter()
+def _inboxes_of(reporter: chainer.Reporter) -> tuple[Inbox, ...]:
+    return getattr(reporter, _INBOXES, None) or ()
 
 
-class _MutedReporter(chainer.Reporter):  # type: ignore[misc]
-    _chainer_tb_inboxes = ()
+_reporters: weakref.WeakSet[chainer.Reporter] = weakref.WeakSet()
 
-    def report(self, values: Mapping[str, Any], observer: object = None) -> None:
-        pass
+
+def _close_inherited_inboxes() -> None:
+    """Nothing would empty them in an updater's worker, so its last graph would stay alive."""
+    for reporter in list(_reporters):
+        for inbox in _inboxes_of(reporter):
+            inbox.clear()
+        setattr(reporter, _INBOXES, ())
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_inherited_inboxes)

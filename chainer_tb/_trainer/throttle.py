@@ -7,7 +7,7 @@ from typing import Any, Mapping, Union
 import chainer
 from chainer.training import Trainer
 
-from .._selection import matches
+from .._selection import Selection
 from .._values.base import Value
 from .._values.embedding import Embedding
 from .._values.graph import Graph
@@ -30,7 +30,7 @@ class _Rule:
 
     def covers(self, key: str, kind: type) -> bool:
         if isinstance(self.selector, str):
-            return matches(key, self.selector)
+            return key in Selection(self.selector)
         if self.selector is float:
             return not issubclass(kind, (Value, Embedding))
         return issubclass(kind, self.selector)
@@ -54,6 +54,9 @@ class Throttle:
         self._rules = sorted(rules, key=lambda rule: not isinstance(rule.selector, str))
         self._rule_for: dict[tuple[str, type], _Rule | None] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._rules)
+
     def poll(self, trainer: Trainer, warn: WarnOnce) -> None:
         """Call this once an iteration, because triggers have state."""
         for rule in self._rules:
@@ -65,19 +68,32 @@ class Throttle:
                     rule.name, f"The trigger for the {rule.name} raised {error!r} and did not fire."
                 )
 
+    def note_served(self, keys: list[str]) -> None:
+        """These keys have had their value since the last firing."""
+        for rule in self._rules:
+            if rule.served is not None:
+                rule.served.update(keys)
+
+    def is_due(self, key: str, value: object) -> bool:
+        rule = self._rule(key, value)
+        return rule is None or (rule.served is not None and key not in rule.served)
+
     def admit(self, key: str, value: object) -> bool:
         """Whether the value is due. If so, it uses up the firing."""
-        signature = key, type(value)
-        if signature not in self._rule_for:
-            rules = [] if isinstance(value, Graph) else self._rules
-            self._rule_for[signature] = next((r for r in rules if r.covers(*signature)), None)
-        rule = self._rule_for[signature]
+        rule = self._rule(key, value)
         if rule is None:
             return True
         if rule.served is None or key in rule.served:
             return False
         rule.served.add(key)
         return True
+
+    def _rule(self, key: str, value: object) -> _Rule | None:
+        signature = key, type(value)
+        if signature not in self._rule_for:
+            rules = [] if isinstance(value, Graph) else self._rules
+            self._rule_for[signature] = next((r for r in rules if r.covers(*signature)), None)
+        return self._rule_for[signature]
 
     def save(self, serializer: chainer.Serializer) -> dict[str, Any]:
         """Saves the triggers, and returns the rest of the state."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import numbers
 import warnings
+import weakref
 from typing import Any, Callable, Tuple, Union
 
 import chainer
@@ -20,8 +22,26 @@ def every_iteration(trainer: Trainer) -> bool:
     return True
 
 
+_calls: weakref.WeakKeyDictionary[Trainer, tuple[object, int, dict[int, Any]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def once_an_iteration(trainer: Trainer, function: Callable[[Trainer], Any]) -> Any:
+    """Calls a trigger or a LogReport, which have state, once however many of us share it."""
+    observation, iteration, results = _calls.get(trainer, (None, None, {}))
+    # The count alone would not tell an iteration from its repetition after a roll-back.
+    if observation is not trainer.observation or iteration != trainer.updater.iteration:
+        results = {}
+        _calls[trainer] = trainer.observation, trainer.updater.iteration, results
+    if id(function) not in results:
+        results[id(function)] = None
+        results[id(function)] = function(trainer)
+    return results[id(function)]
+
+
 class Schedule:
-    """Any trigger, loading quietly from a snapshot that does not know it."""
+    """Any trigger, safe to share, and loading quietly from a snapshot that does not know it."""
 
     def __init__(self, trigger: TriggerArgument, argument: str = "trigger") -> None:
         if not (callable(trigger) or _is_interval(trigger)):
@@ -29,14 +49,14 @@ class Schedule:
                 f"{argument} must be a trigger, such as (100, 'iteration') or (1, 'epoch'), "
                 f"not {trigger!r}."
             )
-        self._trigger: Any = (
-            trigger._trigger
-            if isinstance(trigger, Schedule)
-            else chainer.training.get_trigger(trigger)
-        )
+        given = trigger._trigger if isinstance(trigger, Schedule) else trigger
+        self._trigger: Any = chainer.training.get_trigger(given)
+        # Chainer's fire for the first caller only, and the user may have given it to LogReport too.
+        if type(self._trigger).__module__.startswith("chainer."):
+            self._trigger = copy.deepcopy(self._trigger)
 
     def __call__(self, trainer: Trainer) -> bool:
-        return bool(self._trigger(trainer))
+        return bool(once_an_iteration(trainer, self._trigger))
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if not hasattr(self._trigger, "serialize"):

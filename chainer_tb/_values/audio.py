@@ -10,6 +10,7 @@ import numpy as np
 from tensorboardX.proto.summary_pb2 import Summary
 
 from .._events import encoding
+from .._events.points import Kind
 from .base import Value, on_host, shape_error
 
 
@@ -25,6 +26,8 @@ class Audio(Value):
 
         chainer_tb.report({"speech": chainer_tb.Audio(wave, sample_rate=16000)})
     """
+
+    _kind = Kind.AUDIO
 
     def __init__(self, data: Any, sample_rate: int = 44100) -> None:
         self._data = data

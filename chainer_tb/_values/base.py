@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import random
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, ClassVar
 
 import chainer
 import numpy as np
-from numpy.typing import NDArray
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
-Array = NDArray[Any]
+from .._compat import arrays
+from .._events.points import Kind
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+else:
+    Array = np.ndarray
 
 
 class Value:
     """Holds its arguments untouched: they are read and checked only if it is written."""
+
+    _kind: ClassVar[Kind]
 
     def _encode(self, tag: str) -> bytes:
         """The body of the event. Raises ValueError with a message for the user."""
@@ -26,14 +34,23 @@ def resolve(data: Any) -> Any:
     """Calls `data` if it is a function, and takes the array out of a Variable."""
     if callable(data):
         data = _call_harmlessly(data)
-    return data.array if isinstance(data, chainer.Variable) else data
+    return arrays.array_of(data)
+
+
+class _Muted(chainer.Reporter):  # type: ignore[misc]
+    """A context in which both `chainer.report` and ours do nothing."""
+
+    _chainer_tb_inboxes = ()
+
+    def report(self, values: object, observer: object = None) -> None:
+        pass
 
 
 def _call_harmlessly(function: Callable[[], Any]) -> Any:
     """The function may run the model. That must not move BatchNorm or the random streams."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with chainer.using_config("train", False), chainer.no_backprop_mode():
+        with _Muted(), chainer.using_config("train", False), chainer.no_backprop_mode():
             return function()
     finally:
         random.setstate(python_state)
@@ -45,7 +62,7 @@ def on_device(data: Any, name: str = "data") -> Any:
     data = resolve(data)
     if isinstance(data, (list, tuple)):
         data = [item if np.isscalar(item) else on_host(item, name) for item in data]
-    array = data if isinstance(data, chainer.backends.cuda.ndarray) else np.asarray(data)
+    array = data if arrays.is_on_gpu(data) else np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must hold real numbers, not {array.dtype} ({type(data).__name__})"
@@ -55,16 +72,8 @@ def on_device(data: Any, name: str = "data") -> Any:
 
 def on_host(data: Any, name: str = "data") -> Array:
     """`data` as a NumPy array of real numbers."""
-    array: Array = chainer.backends.cuda.to_cpu(on_device(data, name))
+    array: Array = arrays.to_host(on_device(data, name))
     return array
-
-
-@contextlib.contextmanager
-def reducing(array: Any) -> Iterator[None]:
-    """Works on the device of `array`, where NaN and overflow are results and not warnings."""
-    device = chainer.backend.get_device_from_array(array)
-    with chainer.using_device(device), np.errstate(all="ignore"):
-        yield
 
 
 def shape_error(name: str, shape: tuple[int, ...], accepted: str) -> ValueError:

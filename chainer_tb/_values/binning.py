@@ -11,10 +11,10 @@ from __future__ import annotations
 import math
 from typing import Any, Iterator, NamedTuple
 
-import chainer
 import numpy as np
 
-from .base import Array, reducing
+from .._compat.arrays import module_of, reducing, to_host
+from .base import Array
 
 _SHIFT = 20
 _CODES = 1 << (32 - _SHIFT)
@@ -45,11 +45,11 @@ class Buckets(NamedTuple):
 def count(array: Any) -> Buckets:
     """The histogram of a NumPy or CuPy array. From a GPU, only counts and sums cross."""
     with reducing(array):
-        return _count(array, chainer.backend.get_array_module(array))
+        return _count(array, module_of(array))
 
 
 def _count(array: Any, xp: Any) -> Buckets:
-    dtype = np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
+    dtype = _working_type(array)
     size = min(array.size, _HOST_CHUNK if xp is np else _DEVICE_CHUNK)
     distances, codes = xp.empty(size, np.float32), xp.empty(size, np.intp)
     by_code = xp.zeros(_CODES, np.int64)
@@ -74,7 +74,7 @@ def _count(array: Any, xp: Any) -> Buckets:
         by_code += xp.bincount(code, minlength=_CODES)
     if low > high:
         return Buckets(np.zeros(0), np.zeros(0), 0.0, 0.0, 0.0, 0.0, non_finite)
-    counts = chainer.backends.cuda.to_cpu(by_code)[_ORDER]
+    counts = to_host(by_code)[_ORDER]
     limits, counts = _compact(_UPPER + float(centre), counts, low, high)
     return Buckets(limits, counts, low, high, total, squares, non_finite)
 
@@ -110,3 +110,25 @@ def _compact(limits: Array, counts: Array, low: float, high: float) -> tuple[Arr
     inner = last_of_its_value & (np.float32(low) < edges) & (edges < np.float32(high))
     joined = np.diff(below[inner], prepend=0, append=below[-1])
     return np.append(edges[inner].astype(float), high), joined
+
+
+def sum_of_squares(array: Any) -> float:
+    """NaN or Inf if the array holds any."""
+    with reducing(array):
+        total = 0.0
+        for chunk in _chunks(array, _working_type(array), min(array.size, _HOST_CHUNK)):
+            squares = float(chunk.dot(chunk))
+            if not 1e-30 < squares < 1e30:  # Squares leave float32 long before the values do.
+                wide = chunk.astype(np.float64)
+                squares = float(wide.dot(wide))
+            total += squares
+        return total
+
+
+def count_non_finite(array: Any) -> int:
+    with reducing(array):
+        return int(array.size - module_of(array).isfinite(array).sum())
+
+
+def _working_type(array: Any) -> np.dtype[Any]:
+    return np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)

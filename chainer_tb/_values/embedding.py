@@ -7,10 +7,10 @@ import math
 import re
 from typing import Any, Mapping, NamedTuple
 
-import chainer
 import numpy as np
 import PIL.ImageOps
 
+from .._compat.arrays import ARRAY_TYPES
 from .._events import encoding
 from . import pixels
 from .base import Array, on_host, resolve, shape_error
@@ -70,7 +70,7 @@ def _label_table(labels: Any, count: int) -> bytes:
     columns = []
     for name, column in named.items():
         column = resolve(column)
-        if isinstance(column, chainer.get_array_types()):
+        if isinstance(column, ARRAY_TYPES):
             column = column if isinstance(column, np.ndarray) else on_host(column)
             column = list(column[:, 0] if column.shape[1:] == (1,) else column)
         if len(column) != count:

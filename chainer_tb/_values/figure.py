@@ -6,6 +6,7 @@ import io
 import sys
 from typing import Any
 
+from .._events.points import Kind
 from . import pixels
 from .base import Value, resolve
 
@@ -22,6 +23,8 @@ class Figure(Value):
 
         chainer_tb.report({"confusion": chainer_tb.Figure(lambda: plot_confusion(y, t))})
     """
+
+    _kind = Kind.PICTURE
 
     def __init__(self, figure: Any, *, close: bool = True) -> None:
         self._figure = figure

@@ -9,14 +9,14 @@ from typing import Any, Sequence
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.graph_pb2 import GraphDef
 
+from .._events.points import Kind
 from .base import Value
-
-#: A run has one graph, so its key is fixed.
-GRAPH_KEY = "chainer_tb/graph"
 
 
 class Graph(Value):
     """Collects nodes. It keeps names, shapes and dtypes, and no arrays."""
+
+    _kind = Kind.GRAPH
 
     def __init__(self) -> None:
         self._graph = GraphDef(versions={"producer": 22})

@@ -8,6 +8,7 @@ import numpy as np
 from tensorboardX.proto.summary_pb2 import HistogramProto, Summary
 
 from .._events import encoding
+from .._events.points import Kind
 from . import binning
 from .base import Value, on_device, on_host, shape_error
 
@@ -25,7 +26,7 @@ class Histogram(Value):
         chainer_tb.report({"hidden": chainer_tb.Histogram(h)}, self)
     """
 
-    _buckets: binning.Buckets | None = None
+    _kind = Kind.HISTOGRAM
 
     def __init__(self, data: Any = None, *, counts: Any = None, edges: Any = None) -> None:
         self._data = data
@@ -48,15 +49,12 @@ class Histogram(Value):
         return encoding.summary_body(Summary.Value(tag=tag, histo=histogram))
 
     def _measure(self) -> binning.Buckets:
-        if self._buckets is None:
-            given = [part is not None for part in (self._data, self._counts, self._edges)]
-            if given == [True, False, False]:
-                self._buckets = binning.count(on_device(self._data))
-            elif given == [False, True, True]:
-                self._buckets = self._from_counts()
-            else:
-                raise ValueError("give either data, or counts and edges")
-        return self._buckets
+        given = [part is not None for part in (self._data, self._counts, self._edges)]
+        if given == [True, False, False]:
+            return binning.count(on_device(self._data))
+        if given == [False, True, True]:
+            return self._from_counts()
+        raise ValueError("give either data, or counts and edges")
 
     def _from_counts(self) -> binning.Buckets:
         counts = on_host(self._counts, "counts").astype(float)

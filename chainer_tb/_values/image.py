@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import PIL.ImageDraw
 
+from .._events.points import Kind
 from . import pixels
 from .base import Array, Value, on_host, resolve, shape_error
 
@@ -33,6 +34,8 @@ class Image(Value):
 
         chainer_tb.report({"input": chainer_tb.Image(x[:16], value_range=(-1, 1))}, self)
     """
+
+    _kind = Kind.PICTURE
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ import numpy as np
 from tensorboardX.proto.plugin_mesh_pb2 import MeshPluginData
 
 from .._events import encoding
+from .._events.points import Kind
 from . import pixels
 from .base import Array, Value, float_tensor, on_host, shape_error
 
@@ -28,6 +29,8 @@ class Mesh(Value):
 
         chainer_tb.report({"cloud": chainer_tb.Mesh(points, colors=rgb)})
     """
+
+    _kind = Kind.MESH
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from tensorboardX.proto.plugin_pr_curve_pb2 import PrCurvePluginData
 from tensorboardX.summary import compute_curve
 
 from .._events import encoding
+from .._events.points import Kind
 from .base import Array, Value, float_tensor, on_host, shape_error
 
 
@@ -27,6 +28,8 @@ class PRCurve(Value):
 
         chainer_tb.report({"pr": chainer_tb.PRCurve(t, lambda: F.sigmoid(y))}, self)
     """
+
+    _kind = Kind.PR_CURVE
 
     def __init__(
         self,

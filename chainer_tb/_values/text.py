@@ -9,6 +9,7 @@ from typing import Any
 from tensorboardX.proto.summary_pb2 import Summary
 
 from .._events import encoding
+from .._events.points import Kind
 from .base import Value, resolve
 
 
@@ -23,6 +24,8 @@ class Text(Value):
 
         chainer_tb.report({"sample": chainer_tb.Text(lambda: model.generate("<s>"))})
     """
+
+    _kind = Kind.TEXT
 
     def __init__(self, text: Any, *, markdown: bool = False) -> None:
         self._text = text

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._events.points import Kind
 from . import pixels
 from .base import Value, on_host
 
@@ -25,6 +26,8 @@ class Video(Value):
 
         chainer_tb.report({"rollout": chainer_tb.Video(frames, fps=10)})
     """
+
+    _kind = Kind.PICTURE
 
     def __init__(
         self,

@@ -1,11 +1,11 @@
 import errno
 import fcntl
 import os
+import shutil
 import signal
-import threading
+import time
 
 import chainer_tb
-from chainer_tb._events.lock import FolderLock
 
 import chainer
 import pytest
@@ -55,10 +55,13 @@ def test_orphaned_iterator_workers_do_not_block_a_resume(out, tmp_path):
             os.kill(int(pid), signal.SIGKILL)
 
 
-def test_a_holder_that_is_about_to_let_go_does_not_block(out):
-    (out / "tb").mkdir(parents=True)
-    threading.Timer(0.2, FolderLock(out / "tb").release).start()
+def test_a_holder_that_is_about_to_let_go_does_not_block(out, monkeypatch):
+    holder = chainer_tb.Writer(out / "tb")
+    holder.write({}, 0)
+    pauses = []
+    monkeypatch.setattr(time, "sleep", lambda seconds: (pauses.append(seconds), holder.close()))
     assert_exact(out / "tb", log_of(train(out, 2)))
+    assert len(pauses) == 1
 
 
 def test_a_file_system_without_locks_works(out, monkeypatch):
@@ -78,3 +81,35 @@ def test_a_failure_that_skips_finalize_leaves_the_folder_free(out, stage):
     with pytest.raises(KeyError):
         broken.run()
     assert_exact(out / "tb", log_of(train(out, 3)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("shared", ["both", "csv", "tb"])
+def test_a_second_job_is_refused_in_any_order_of_registration(out, order, shared):
+    def intrude():
+        before = tree(out)
+        second = [
+            chainer_tb.CSVReport(filename="other.csv" if shared == "tb" else "progress.csv"),
+            chainer_tb.TensorboardReport(tensorboard_out="other" if shared == "csv" else "tb"),
+        ]
+        with pytest.raises(RuntimeError, match="Another run is writing"):
+            train(out, 1, *second[::order])
+        assert tree(out) == before
+
+    def impatient():
+        time.sleep = lambda _: None
+        intrude()
+
+    first = chainer_tb.TensorboardReport(), chainer_tb.CSVReport()
+    train(out, 4, *first, at(2, lambda: in_child(impatient)))
+    assert len((out / "progress.csv").read_text().splitlines()) == 5
+
+
+def test_hard_linked_copies_run_side_by_side(out):
+    train(out / "a", 2, snapshot=2)
+    shutil.copytree(out / "a", out / "b", copy_function=os.link)
+    logs = []
+    other = at(3, lambda: logs.append(log_of(train(out / "b", 5, resume=2))))
+    trainer = train(out / "a", 4, chainer_tb.TensorboardReport(), other, resume=2)
+    assert_exact(out / "a" / "tb", log_of(trainer))
+    assert_exact(out / "b" / "tb", logs[0])

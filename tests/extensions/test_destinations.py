@@ -57,7 +57,7 @@ def test_a_resume_leaves_one_row_an_entry_and_sets_the_rest_aside(out):
     assert numbers(out / "progress.csv") == first
     trainer = train(out, 6, CSVReport(), resume=3, seed=1, snapshot=3)
     assert numbers(out / "progress.csv") == log_of(trainer)
-    assert numbers(out / "progress.csv.set-aside-1") == first
+    assert numbers(out / "progress.csv.set-aside-1") == first[3:]
     train(out, 7, CSVReport(), resume=6)
     assert len(list(out.glob("progress*"))) == 2
 

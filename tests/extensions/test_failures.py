@@ -1,16 +1,38 @@
+import errno
+import os
+import shutil
 import sys
 import warnings
 
-from chainer_tb import ChainerTBWarning, TensorboardReport, Text
+from chainer_tb import (
+    ChainerTBWarning,
+    CSVReport,
+    ForwardLog,
+    Image,
+    ObservationStatistics,
+    TensorboardReport,
+    Text,
+    report,
+)
 
 import chainer
+import numpy as np
 import pytest
 from chainer.training import extensions
 
-from tests.support.events import assert_exact, event_files, steps, tree
+from tests.support.events import (
+    assert_exact,
+    curves_of,
+    event_files,
+    read_file,
+    scalars_in,
+    set_aside,
+    steps,
+    tree,
+)
 from tests.support.training import (
-    ROOT,
     at,
+    before_our_line,
     caught,
     disk_limit,
     in_child,
@@ -23,6 +45,10 @@ from tests.support.training import (
     throw,
     train,
 )
+
+
+def texts_in(path):
+    return [v for event in read_file(path) for v in event.summary.value if v.tag == "text"]
 
 
 def quiet_log():
@@ -41,17 +67,8 @@ def test_an_exception_loses_nothing_and_training_can_go_on(out, error):
 
 
 def test_ctrl_c_on_any_line_of_a_write_loses_and_repeats_nothing(tmp_path):
-    package = str(ROOT / "chainer_tb")
-
     def interrupt_after(count):
-        def trace(frame, event, _):
-            nonlocal count
-            if not frame.f_code.co_filename.startswith(package):
-                return None
-            count -= event == "line"
-            return throw(KeyboardInterrupt) if count == 0 else trace
-
-        return trace
+        return before_our_line(count, lambda: throw(KeyboardInterrupt))
 
     for count in range(1, 1000):
         out = tmp_path / str(count)
@@ -85,7 +102,8 @@ def test_a_full_disk_warns_once_and_the_missed_entries_follow_in_a_new_file(out,
     assert len(messages) == 1 and str(out / "tb") in messages[0] and "too large" in messages[0]
     assert_exact(out / "tb", log_of(trainer))
     assert steps(out / "tb", "text") == list(range(1, 34))
-    assert len(event_files(out / "tb")) == 2 or room is not None
+    assert scalars_in(read_file(event_files(out / "tb")[0])) == curves_of(log_of(trainer)[:2])
+    assert all(scalars_in(read_file(path)) or texts_in(path) for path in event_files(out / "tb"))
     assert not list(out.glob("tb/*.tmp"))
 
 
@@ -119,3 +137,109 @@ def test_warnings_can_be_errors(out):
         warnings.simplefilter("error", ChainerTBWarning)
         train(out, 5, TensorboardReport(), bad)
     assert steps(out / "tb", "main/loss") == [1, 2, 3]
+
+
+def noise(side):
+    return Image(np.random.RandomState(0).rand(3, side, side))
+
+
+def test_a_picture_that_does_not_fit_blocks_nothing_and_the_end_says_so(out, capsys):
+    seen = []
+    pictures = reporter(lambda i: {"big": noise(300)} if i == 2 else {"fits": noise(50)})
+    look = at(5, lambda: seen.extend(steps(out / "tb", "main/loss")))
+    with caught() as messages, disk_limit() as limit:
+        limit(100_000)
+        trainer = train(out, 6, TensorboardReport(), pictures, look)
+    assert seen == [1, 2, 3, 4, 5] and len(messages) == 1
+    assert_exact(out / "tb", log_of(trainer))
+    assert steps(out / "tb", "fits") == [1, 3, 4, 5, 6]
+    assert capsys.readouterr().err.endswith(f"never written to {out / 'tb'}: 1 of 'big'\n")
+
+
+def test_a_disk_that_stays_full_ends_with_an_account(out, capsys):
+    more = quiet_log(), TensorboardReport(), CSVReport(), reporter(lambda i: {"text": Text(i)})
+    with caught() as messages, disk_limit() as limit:
+        train(out, 5, *more, at(2, lambda: limit(0)), log=None)
+    events, table = capsys.readouterr().err.splitlines()
+    assert len(messages) == 2 and "4 of 'text', 3 of the curves" in events
+    assert "never written" in table and "progress.csv" in table
+
+
+@pytest.mark.parametrize("resume", [None, 2])
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda path: path.rename(f"{path}.old")])
+def test_a_deleted_folder_gets_its_curves_back(out, resume, remove):
+    def run(stop, *more, **options):
+        extensions = TensorboardReport(hparams={"a": 1}), CSVReport()
+        return train(out, stop, *extensions, reporter(lambda i: {"x": Text(i)}), *more, **options)
+
+    def delete():
+        remove(out / "tb")
+        (out / "progress.csv").unlink()
+
+    run(2, snapshot=2)
+    with caught() as messages:
+        trainer = run(8, at(5, delete), snapshot=6, resume=resume)
+    assert len(messages) == 1 and "deleted" in messages[0]
+    assert_exact(out / "tb", log_of(trainer))
+    assert steps(out / "tb", "x") == list(range((resume or 0) + 1, 9))
+    assert (out / "tb" / "config.json").exists()
+    assert len((out / "progress.csv").read_text().splitlines()) == 9
+    assert_exact(out / "tb", log_of(run(7, resume=6)))
+
+
+@pytest.mark.parametrize("where", ["extension", "stop trigger"])
+@pytest.mark.parametrize("second", [ConnectionError, SystemExit])
+def test_clean_up_never_replaces_the_training_error(out, where, second, capsys):
+    trainer = make_trainer(out, 9, TensorboardReport("no such key"), ObservationStatistics("no"))
+    trainer.extend(ForwardLog(lambda _: throw(second)), trigger=(100, "iteration"))
+    if where == "extension":
+        trainer.extend(at(3, lambda: throw(KeyError)))
+    else:
+        trainer.stop_trigger = lambda trainer: trainer.updater.iteration == 3 and throw(KeyError)
+    with pytest.raises(KeyError):
+        trainer.run(show_loop_exception_msg=False)
+    assert second.__name__ in capsys.readouterr().err
+
+
+def test_an_error_that_was_being_handled_before_training_is_not_ours(out):
+    trainer = make_trainer(out, 2)
+    trainer.extend(ForwardLog(lambda _: throw(ConnectionError)), trigger=(100, "iteration"))
+    try:
+        raise KeyError
+    except KeyError:
+        with pytest.raises(ConnectionError):
+            trainer.run()
+
+
+def test_what_the_failing_update_reported_is_kept_until_that_update_runs_again(out):
+    def hook(net, x, y):
+        report({"why": Text(len(calls))})
+        calls.append(None)
+        return len(calls) == 3 and throw(KeyError)
+
+    calls = []
+    trainer = make_trainer(out, 4, TensorboardReport(), hook=hook)
+    with pytest.raises(KeyError):
+        trainer.run(show_loop_exception_msg=False)
+    assert steps(out / "tb", "why") == [1, 2, 3]
+    trainer.run()
+    assert steps(out / "tb", "why") == [1, 2, 3, 4]
+    assert [e.step for e in set_aside(out / "tb") if e.summary.value[0].tag == "why"] == [3]
+
+
+@pytest.mark.parametrize("lacks", ["fsync", "ftruncate"])
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_mount_without_fsync_or_truncate_is_exact(out, monkeypatch, lacks, code):
+    monkeypatch.setattr(os, lacks, lambda *_: throw(OSError(code, os.strerror(code))))
+    train(out, 5, TensorboardReport(), CSVReport(), snapshot=3)
+    assert_exact(out / "tb", log_of(train(out, 4, TensorboardReport(), CSVReport(), resume=3)))
+
+
+@pytest.mark.parametrize("lacks", ["pathlib.Path.replace", "io.FileIO"])
+@pytest.mark.parametrize("extension", [TensorboardReport, CSVReport])
+def test_a_mount_without_rename_or_append_is_refused(out, monkeypatch, lacks, extension):
+    trainer = make_trainer(out, 2, extension())
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="local folder"):
+        patch.setattr(lacks, lambda *_: throw(OSError(errno.ENOSYS, "Not implemented")))
+        trainer.run()
+    assert trainer.updater.iteration == 0 and not list(out.iterdir())

@@ -112,6 +112,22 @@ def throw(error):
     raise error
 
 
+def before_our_line(count, action):
+    """A function for `sys.settrace` that calls `action` once, before the package's nth line."""
+    package = str(ROOT / "chainer_tb")
+
+    def trace(frame, event, _):
+        nonlocal count
+        if count <= 0 or not frame.f_code.co_filename.startswith(package):
+            return None
+        count -= event == "line"
+        if count == 0:
+            action()
+        return trace
+
+    return trace
+
+
 def sigkill():
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,0 +1,84 @@
+"""The one place that reads arrays. It knows layouts, devices, iDeep and ChainerX."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import Any, Iterator, NamedTuple
+
+import chainer
+import numpy as np
+from chainer.backends import cuda, intel64
+
+_chainerx_array: Any = getattr(sys.modules.get("chainerx"), "ndarray", ())
+
+#: Every type of array that Chainer computes with.
+ARRAY_TYPES = (np.ndarray, cuda.ndarray, intel64.mdarray, _chainerx_array)
+
+
+def array_of(data: Any) -> Any:
+    """A Variable or any array as a NumPy or CuPy array in the standard layout, on its device.
+
+    Anything else comes back as it is, and an uninitialised parameter gives None.
+    """
+    layout = None
+    if isinstance(data, chainer.Variable):
+        # `array` raises on a channel-last Variable, which Chainer 7 has.
+        layout = getattr(data, "layout", None)
+        data = data.array if layout is None else data.raw_array
+    if isinstance(data, intel64.mdarray):
+        data = np.asarray(data)
+    elif isinstance(data, _chainerx_array):
+        data = chainer.backend.from_chx(data.as_grad_stopped())
+    if layout is not None and data is not None:
+        data = data.transpose(0, data.ndim - 1, *range(1, data.ndim - 1))
+    return data
+
+
+def is_on_gpu(array: Any) -> bool:
+    return isinstance(array, cuda.ndarray)
+
+
+def module_of(array: Any) -> Any:
+    return cuda.cupy if is_on_gpu(array) else np
+
+
+def to_host(array: Any) -> Any:
+    return cuda.to_cpu(array) if is_on_gpu(array) else array
+
+
+@contextlib.contextmanager
+def reducing(array: Any) -> Iterator[None]:
+    """Works on the device of `array`, where NaN and overflow are results and not warnings."""
+    with array.device if is_on_gpu(array) else contextlib.nullcontext(), np.errstate(all="ignore"):
+        yield
+
+
+class Gradient(NamedTuple):
+    array: Any
+    #: The loss scale that `array` still carries, or 1.
+    scale: float
+
+
+def gradient_of(parameter: chainer.Parameter, was_skipped: bool = False) -> Gradient | None:
+    """What the last update left, or None. `was_skipped` says that it changed no parameter."""
+    if not getattr(parameter, "_grad_valid", True) or parameter.grad_var is None:
+        return None
+    array, rule = array_of(parameter.grad_var), getattr(parameter, "update_rule", None)
+    if array is None:
+        return None
+    if getattr(rule, "t", 0) == 0 and not was_skipped:
+        with reducing(array):
+            # A new parameter's gradient is filled with NaN. The first value saves a full pass.
+            isnan = module_of(array).isnan
+            if array.size and isnan(array[(0,) * array.ndim]) and isnan(array).all():
+                return None
+    # An update rule unscales in place, unless it is frozen or works on a float32 copy.
+    has_copy = getattr(rule, "_use_fp32_update", False) and array.dtype == np.float16
+    is_scaled = was_skipped or has_copy or not getattr(rule, "enabled", False)
+    return Gradient(array, float(parameter._loss_scale or 1) if is_scaled else 1.0)
+
+
+def skipped_update(optimizer: chainer.Optimizer) -> bool:
+    """Whether dynamic loss scaling met an overflow in the last update, and so left it out."""
+    return bool(getattr(optimizer, "_loss_scaling_isnan", False))

@@ -1,0 +1,138 @@
+"""Keeps a run's curves equal to a trainer's log. The log wins every key that it charts."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable, Sequence
+
+from .._events import encoding, points, records
+from .._numbers import as_number
+from .._values.render import Rendered, skip
+from .._warnings import WarnOnce
+from .configuration import Configuration
+from .curves import Curves, Entry
+from .run import Run
+from .state import RunState
+
+LOG_WINS = "the log has the same key, and the log wins. Report it under another key"
+
+_BATCH = 2000
+
+
+class LogCurves:
+    """How a trainer's run goes on: from its snapshot, with every step rising.
+
+    Args:
+        curves: The encoder.
+        get_log: Gives the log. Loading a snapshot replaces the list.
+        get_elapsed: Gives the trainer's `elapsed_time`.
+    """
+
+    def __init__(
+        self,
+        curves: Curves,
+        get_log: Callable[[], Sequence[Entry]],
+        get_elapsed: Callable[[], float],
+        warn: WarnOnce,
+    ) -> None:
+        self._forwarded = 0
+        self._curves = curves
+        self._get_log = get_log
+        self._get_elapsed = get_elapsed
+        self._warn = warn
+
+    def open(self, run: Run, state: RunState | None, configuration: Configuration) -> None:
+        """Goes back to `state`, and finds how much of the log the run then holds."""
+        log, saved = self._get_log(), state or RunState()
+        chosen = saved.read_postscript(run.folder.path) or saved
+        is_counted = run.go_back(chosen, configuration)
+        are_curves_right = (
+            saved.forwarded <= len(log)
+            and _fingerprint(log, saved.forwarded) == saved.last_entry
+            and chosen.settings == self._curves.settings
+            and chosen.steps.keys().isdisjoint(chosen.reported)
+        )
+        is_cut = True
+        if chosen.steps and not are_curves_right:
+            _drop(run, lambda key, step: key in chosen.steps)
+        elif chosen.steps and chosen.forwarded > len(log):  # Logged after the snapshot.
+            last = {key: step for entry in log for key, step in self._curves.points(entry).items()}
+            _drop(run, lambda key, step: key in chosen.steps and step > last.get(key, -1))
+        else:
+            is_cut = False
+        if is_counted and not is_cut:
+            self._forwarded = min(chosen.forwarded, len(log)) if are_curves_right else 0
+        else:
+            run.recount()
+            self._forwarded = self._count_written(log, run.tags.logged)
+        run.append(-1, [])  # Live readers learn of the resume from a new file.
+
+    def catch_up(self, run: Run) -> None:
+        """Writes the entries that are new."""
+        log = self._get_log()
+        while self._forwarded < len(log):
+            entries = log[self._forwarded : self._forwarded + _BATCH]
+            if run.tags.reported:
+                self._claim(run, entries)
+            now = time.time()
+            events = self._curves.encode(entries, run.tags, now - self._get_elapsed(), now)
+            self._forwarded += len(entries)
+            run.append(run.tags.highest_logged, [(None, records.frame(events))])
+
+    def write(self, run: Run, step: int, when: float, values: Sequence[Rendered]) -> None:
+        admitted, logged = [], run.tags.logged
+        for value in values:
+            last = run.tags.reported.get(value.key, (None, -1))[1]
+            if value.key in logged:
+                skip(value.key, LOG_WINS, self._warn)
+            elif step <= last:
+                self._warn(
+                    ("repeated step", value.key),
+                    f"{value.key!r} is already written for iteration {last}, so the value at "
+                    f"iteration {step} is skipped. Report it before the snapshot is taken.",
+                )
+            else:
+                admitted.append(value)
+        run.add(step, when, admitted)
+
+    def settle(self, run: Run) -> None:
+        """Nothing is ever put off."""
+
+    def describe(self, state: RunState) -> None:
+        """Adds the place in the log to `state`."""
+        log = self._get_log()
+        state.forwarded = min(self._forwarded, len(log))
+        state.last_entry = _fingerprint(log, state.forwarded)
+        state.settings = self._curves.settings
+
+    def _claim(self, run: Run, entries: Sequence[Entry]) -> None:
+        """Sets aside what was reported under keys that the log now has."""
+        reported = run.tags.reported.keys()
+        shared = [entry for entry in entries if not reported.isdisjoint(entry.keys())]
+        taken = {key for entry in shared for key in self._curves.points(entry) if key in reported}
+        if taken:
+            backlog = run.appender.backlog
+            backlog.add(backlog.take_heavy(but=taken))
+            _drop(run, lambda key, step: key in taken)
+            run.recount()
+            for key in sorted(taken):
+                skip(key, LOG_WINS, self._warn)
+
+    def _count_written(self, log: Sequence[Entry], last: dict[str, int]) -> int:
+        """How many entries at the start of `log` have nothing to add."""
+        for count, entry in enumerate(log):
+            if any(last.get(key, -1) < step for key, step in self._curves.points(entry).items()):
+                return count
+        return len(log)
+
+
+def _drop(run: Run, drops: Callable[[str, int], bool]) -> None:
+    run.revise(
+        lambda _, event: points.without(event, lambda key: drops(key, encoding.step_of(event)))
+    )
+
+
+def _fingerprint(log: Sequence[Entry], count: int) -> str | None:
+    """Tells a log from another by the last of its first `count` entries."""
+    keys = ("iteration", "elapsed_time")
+    return repr([as_number(log[count - 1].get(key)) for key in keys]) if count else None

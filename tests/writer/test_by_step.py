@@ -1,0 +1,138 @@
+"""A loop that saves only its weights."""
+
+import itertools
+import random
+import shutil
+import sys
+
+from chainer_tb import Embedding, Histogram, Image, Text, Writer
+
+import numpy as np
+import pytest
+
+from tests.support import events
+from tests.support.board import eventually, serve
+from tests.support.events import scalars, steps, values
+from tests.support.training import before_our_line, in_child, sigkill
+from tests.values.test_embedding import listed
+
+EPOCH, STOP = 3, 12
+
+
+def loop(folder, saves, start, first_step):
+    """Its "weights" are the number of iterations done, and it has an axis of epochs too."""
+    with Writer(folder) as writer:
+        writer.write({"settings": Text(f"started from {start}")}, 0)
+        for done in range(start, STOP):
+            writer.write({"train/loss": 1 / (done + 1)}, done + first_step)
+            if done % 2 == 0:
+                writer.write({"input": Image(np.eye(2) / (done + 1))}, done + first_step)
+            if done % EPOCH == EPOCH - 1:
+                epoch = done // EPOCH + first_step
+                writer.write({"sample": Image(np.eye(3) / (done + 1))}, epoch)
+                writer.write({"test/loss": done, "z": Embedding([[done, 0]])}, epoch)
+            (saves / str(done + 1)).touch()
+
+
+def shown(folder):
+    pictures = {tag: values(folder, tag) for tag in ("input", "sample")}
+    vectors = [(e.tensor_name, (folder / e.tensor_path).read_text()) for e in listed(folder)]
+    loaded = events.loaded_scalars(events.accumulator(folder))
+    return (
+        scalars(folder),
+        loaded,
+        pictures,
+        vectors,
+        steps(folder, "settings"),
+        events.charts(folder),
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_killed_anywhere_and_restarted_it_ends_like_an_unbroken_run(tmp_path, seed):
+    draw, saves, first_step = random.Random(seed), tmp_path / "saves", seed % 2
+    saves.mkdir()
+    loop(tmp_path / "unbroken", tmp_path, 0, first_step)
+    for lines in [*(int(draw.uniform(3, 130) ** 2) for _ in range(5)), 10**9]:
+        start = draw.choice([0, *sorted(int(path.name) for path in saves.iterdir())])
+        for path in saves.iterdir():
+            if int(path.name) > start:  # These are of the branch that is now abandoned.
+                path.unlink()
+
+        def run():
+            sys.settrace(before_our_line(lines, sigkill))  # noqa: B023
+            loop(tmp_path / "tb", saves, start, first_step)  # noqa: B023
+
+        in_child(run)
+    assert shown(tmp_path / "tb") == shown(tmp_path / "unbroken")
+    assert f"from {start}<" in str(values(tmp_path / "tb", "settings"))
+
+
+def write(folder, *writes):
+    with Writer(folder) as writer:
+        for step, given in writes:
+            writer.write(given, step)
+
+
+def test_a_kill_before_any_line_that_moves_the_history_loses_and_repeats_nothing(tmp_path):
+    def restart(folder):
+        write(folder, (0, {"sample": Text("new")}), (2, {"x": -2}))
+
+    write(tmp_path / "start", *((i, {"x": i, "sample": Text(i)}) for i in range(4)))
+    for count in itertools.count(1, 23):
+        folder = shutil.copytree(tmp_path / "start", tmp_path / str(count))
+        killed = in_child(lambda: (sys.settrace(before_our_line(count, sigkill)), restart(folder)))  # noqa: B023
+        restart(folder)
+        assert scalars(folder) == {"x": [(0, 0), (1, 1), (2, -2)]}
+        assert steps(folder, "sample") == [0, 1] and "new" in str(values(folder, "sample")[0])
+        assert (3, 3) in events.scalars_in(events.set_aside(folder))["x"]
+        if not killed:
+            break
+    assert count > 1000
+
+
+def test_a_start_from_the_first_step_starts_afresh_and_sets_the_rest_aside(out, capsys):
+    write(out, (0, {"x": 1}), (5, {"x": 1, "gone": 1}))
+    write(out, (0, {"x": 2}))
+    assert scalars(out) == {"x": [(0, 2)]}
+    assert events.scalars_in(events.set_aside(out)) == {"x": [(0, 1), (5, 1)], "gone": [(5, 1)]}
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_what_this_start_wrote_before_the_meeting_stays(out):
+    write(out, *((i, {"x": i}) for i in range(5)))
+    write(out, (3, {"new": 1}), (3, {"x": -3}))
+    assert scalars(out) == {"x": [(0, 0), (1, 1), (2, 2), (3, -3)], "new": [(3, 1)]}
+
+
+def test_a_new_page_of_settings_moves_nothing_else(out):
+    def pages(mark):
+        return (0, {"a": Text(mark)}), (0, {"b": Text(mark)})
+
+    write(out, *pages("old"), (1, {"x": 1}))
+    write(out, *pages("new"), (2, {"x": 2}))
+    assert [v.tag for event in events.set_aside(out) for v in event.summary.value] == ["a", "b"]
+    assert steps(out, "x") == [1, 2] and "new" in str(values(out, "a")) and steps(out, "b") == [0]
+
+
+def test_many_histograms_at_step_zero_share_one_move(out):
+    def each(step, mark):
+        return [(step, {f"h{number}": Histogram([mark])}) for number in range(50)]
+
+    write(out, *each(0, 1), (0, {"x": 1}), *each(1, 1), (1, {"x": 1}))
+    before = sum(path.stat().st_size for path in events.event_files(out))
+    write(out, *each(0, 2), (2, {"x": 2}))
+    assert [(step, v.histo.max) for step, v in values(out, "h49")] == [(0, 2), (1, 1)]
+    assert sum(path.stat().st_size for path in out.glob("set-aside/*/*")) < 2 * before
+
+
+def test_a_real_tensorboard_is_exact_after_a_restart(out, tmp_path, loader):
+    loop(tmp_path / "unbroken", tmp_path, 0, 0)
+    for start in (0, 7, 4):
+        loop(out / "tb", tmp_path, start, 0)
+    with serve(out, loader) as board:
+        eventually(board.scalars, scalars(tmp_path / "unbroken"))
+        found = board.get("plugin/images/images", run="tb", tag="sample")
+        assert [picture["step"] for picture in found] == [0, 1, 2, 3]
+        (page,) = board.get("plugin/text/text", run="tb", tag="settings")
+        assert "started from 4" in page["text"]
