@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import json
 import tempfile
 from pathlib import Path
 
-from chainer_tb._cli.main import main
-
-from measure import make_log, peak_megabytes, scratch, seconds, show
+from measure import command, make_log, peak_megabytes, scratch, seconds, show
 
 
 def run() -> None:
@@ -48,6 +44,4 @@ def _load(path: Path) -> None:
 
 def _convert(path: Path, fresh_in: Path | None = None) -> None:
     out = [] if fresh_in is None else ["--out", tempfile.mkdtemp(dir=fresh_in)]
-    with contextlib.redirect_stdout(io.StringIO()):
-        if main(["convert", str(path), *out]) != 0:
-            raise RuntimeError(f"{path} was not converted")
+    command("convert", path, *out)

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
-import sys
+import statistics
 import time
-from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import chainer_tb
 
+import chainer
 import tensorboardX
 
-from measure import Replay, idle_trainer, make_log, scratch, seconds, show
+from measure import Replay, idle_trainer, make_log, mnist_trainer, scratch, seconds, show
 
 
 def run() -> None:
     log = make_log(100_000, keys=20)
     some = log[:5_000]
-    theirs = seconds(lambda: _add_scalars(some), repeat=1)
+    theirs = seconds(
+        lambda: _add_scalars(some),
+    )
     ours = seconds(lambda: _train(some, chainer_tb.TensorboardReport, backlog=True))
     show(
         "5,000 entries of 20 keys at once: faster than add_scalar by", theirs / ours, "x", least=60
     )
     ours = _costs(chainer_tb.TensorboardReport, some)[0] * len(some)
-    show("the same, one entry an iteration", theirs / ours, "x", least=60)
+    show("the same, one entry an iteration", theirs / ours, "x", least=80)
     for extension in (chainer_tb.TensorboardReport, chainer_tb.CSVReport):
         short, long = _costs(extension, log[:10_000], log)
         show(f"{extension.__name__}: an entry, of 10,000", short * 1e6, "us")
@@ -36,7 +37,16 @@ def run() -> None:
             "x",
             most=1.25,
         )
-    _mnist()
+    _loop()
+    rounds = [(_share(chainer_tb.TensorboardReport()), _share(_Nothing())) for _ in range(3)]
+    ours, nothing = map(statistics.median, zip(*rounds))
+    show("MNIST example: share of training in TensorboardReport", ours - nothing, "%", most=0.3)
+    views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
+    show(
+        "with ParameterHistograms and ModelGraph",
+        _share(chainer_tb.TensorboardReport(), *views) - nothing,
+        "%",
+    )
 
 
 def _add_scalars(log: list[dict[str, Any]]) -> None:
@@ -74,35 +84,71 @@ def _costs(extension: Callable[[], Any], *logs: list[dict[str, Any]]) -> list[fl
     return [with_it - without for with_it, without in zip(best[::2], best[1::2])]
 
 
-def _mnist() -> None:
-    """Times every way into each extension while the example trains."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-    import train_mnist
+def _loop() -> None:
+    def ours() -> None:
+        with scratch() as out, chainer_tb.Writer(out) as writer:
+            for step in range(count):
+                writer.write({"loss": 0.5}, step)
 
-    spent = {"TensorboardReport": 0.0, "ParameterHistograms": 0.0, "ModelGraph": 0.0}
-    ways = "initialize finalize serialize _before_iteration _after_iteration __call__"
+    count = 100_000
+    theirs, own = _in_turns(
+        lambda: _add_scalars([{"iteration": i, "loss": 0.5} for i in range(count)]), ours
+    )
+    show("Writer.write of one number", own / count * 1e6, "us")
+    show("faster than add_scalar by", theirs / own, "x", least=5)
 
-    def timed(name: str, method: Any) -> Any:
-        @functools.wraps(method)
-        def wrapper(*args: Any, **kwargs: Any) -> None:
+
+def _in_turns(*actions: Callable[[], object]) -> list[float]:
+    return [
+        min(times) for times in zip(*([seconds(a, repeat=1) for a in actions] for _ in range(3)))
+    ]
+
+
+class _Nothing(chainer.training.Extension):
+    """What `_share` finds here is the cost of Chainer's own scope, and of the stopwatch."""
+
+    def __call__(self, trainer: Any) -> None:
+        pass
+
+
+def _share(*more: Any) -> float:
+    """The percentage of the MNIST example's training that extensions of ours take.
+
+    It times their public methods, and the start and end of the trainer's scope, which they wrap.
+    """
+    spent = [0.0]
+
+    def timed(method: Any) -> Any:
+        def wrapper(*args: Any) -> Any:
             start = time.perf_counter()
-            method(*args, **kwargs)
-            spent[name] += time.perf_counter() - start
+            try:
+                return method(*args)
+            finally:
+                spent[0] += time.perf_counter() - start
 
         return wrapper
 
-    with scratch() as out, contextlib.redirect_stdout(io.StringIO()):
-        trainer = train_mnist.build_trainer(train_mnist.parse_args(["--out", str(out)]))
-        for name in ("PrintReport", "ProgressBar"):
-            del trainer._extensions[name]
-        for name in spent:
-            extension = trainer.get_extension(name)
-            kind = type(extension)
-            methods = {w: timed(name, getattr(kind, w)) for w in ways.split() if hasattr(kind, w)}
-            extension.__class__ = type(name, (kind,), methods)
-        total = seconds(trainer.run, repeat=1)
-    for name, time_spent in spent.items():
-        most = 1 if name == "TensorboardReport" else None
-        show(
-            f"MNIST example: share of training in {name}", 100 * time_spent / total, "%", most=most
+    def time_the_scope(trainer: Any) -> None:
+        scope = trainer.reporter.scope
+
+        @contextlib.contextmanager
+        def timed_scope(observation: dict[str, Any]) -> Iterator[None]:
+            context = timed(scope)(observation)
+            timed(context.__enter__)()
+            yield
+            timed(context.__exit__)(None, None, None)
+
+        trainer.reporter.scope = timed_scope
+
+    for extension in more:
+        kind = type(extension)
+        ways = "initialize", "__call__", "serialize", "finalize"
+        extension.__class__ = type(
+            kind.__name__, (kind,), {w: timed(getattr(kind, w)) for w in ways}
         )
+    with scratch() as out:
+        trainer = mnist_trainer(out, *more)
+        last = chainer.training.make_extension(priority=-999, initializer=time_the_scope)
+        trainer.extend(last(lambda trainer: None), name="stopwatch")
+        total = seconds(trainer.run, repeat=1)
+    return 100 * spent[0] / total

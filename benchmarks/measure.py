@@ -6,6 +6,8 @@ import contextlib
 import gc
 import io
 import random
+import runpy
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -59,6 +61,30 @@ def scratch() -> Iterator[Path]:
     """A temporary folder, and silence."""
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         yield Path(folder)
+
+
+def command(*words: object) -> None:
+    """Runs chainer-tb in this process, so that Python's start-up is not counted."""
+    sys.argv = ["chainer-tb", *map(str, words)]
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            runpy.run_module("chainer_tb")
+    except SystemExit as ended:
+        if ended.code:
+            raise RuntimeError(f"{sys.argv} failed") from None
+
+
+def mnist_trainer(out: Path, *more: Any, epochs: int = 10) -> Any:
+    """The MNIST example's trainer, silent, and with `more` as the only extensions of ours."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+    import train_mnist
+
+    trainer = train_mnist.plain_trainer(
+        train_mnist.parse_args(["--out", str(out), "--epoch", str(epochs)])
+    )
+    for extension in more:
+        trainer.extend(extension)
+    return trainer
 
 
 def make_log(count: int, keys: int) -> list[dict[str, Any]]:

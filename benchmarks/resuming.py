@@ -19,6 +19,9 @@ def run() -> None:
     short, long = (_scalars(count) for count in (10_000, 100_000))
     show("resume over 100,000 entries", long, "s")
     show("the same, against 10,000", long / short, "x", most=12)
+    short, long = (_by_step(count) for count in (10_000, 100_000))
+    show("resume by step over 100,000 writes of one number", long, "s")
+    show("the same, against 10,000", long / short, "x", most=12)
     _images()
 
 
@@ -43,11 +46,20 @@ def _scalars(count: int) -> float:
         return seconds(lambda: _resume(out, count, log))
 
 
+def _by_step(count: int) -> float:
+    def loop(start: int) -> None:
+        with chainer_tb.Writer(out) as writer:
+            for step in range(start, count):
+                writer.write({"loss": 0.5}, step)
+
+    with scratch() as out:
+        loop(0)
+        return seconds(lambda: loop(count - 100))
+
+
 def _images() -> None:
     # Noise does not compress, so each picture is a megabyte.
     noise = chainer_tb.Image(np.random.RandomState(0).randint(0, 256, (3, 580, 580), np.uint8))
-    body = noise._encode("noise")
-    noise._encode = lambda tag: body  # type: ignore[method-assign]
     log = make_log(1000, keys=5)
 
     def read() -> None:

@@ -13,7 +13,7 @@ import pytest
 from tests.cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
 from tests.support.command import processes_naming, running
-from tests.support.events import curves_of, read_events, steps
+from tests.support.events import accumulator, curves_of, loaded_scalars, read_events, scalars, steps
 from tests.support.training import ROOT, log_file, python
 
 EXAMPLES = ROOT / "examples"
@@ -124,3 +124,18 @@ def test_the_vae_reports_from_inside_its_loss(out):
     assert steps(out / "tb", "main/reconstructions") == [100, 200]
     assert '"validation/main/latent:00200"' in (out / "tb" / "projector_config.pbtxt").read_text()
     assert json.loads((out / "tb" / "config.json").read_text())["hparams"]["epoch"] == 5
+
+
+def test_the_loop_killed_and_resumed_shows_each_point_once(out):
+    script = EXAMPLES / "train_mnist_loop.py"
+    with running(script, "--out", out, "--epoch", 99) as (_, output):
+        eventually(lambda: "epoch 4:" in output())
+    before = loaded_scalars(accumulator(out / "tb"))
+    printed = python(script, "--out", out, "--epoch", 3, "--resume", 2).stdout
+    curves = scalars(out / "tb")
+    assert steps(out / "tb", "train/loss") == list(range(1, 121))
+    assert curves["train/loss"][:80] == before["train/loss"][:80]
+    assert steps(out / "tb", "mistakes") == steps(out / "tb", "model/l1/W/grad") == [1, 2, 3]
+    assert f"epoch 3: accuracy {curves['test/accuracy'][-1][1]:.3f}" in printed
+    with serve(out) as board:
+        eventually(board.scalars, curves)

@@ -83,14 +83,16 @@ def running_priority(trainer: Trainer) -> float:
     frame = sys._getframe()
     while frame.f_back is not None:
         below, frame = frame, frame.f_back
-        arguments = inspect.getargvalues(below)
-        given = [arguments.locals.get(name) for name in arguments.args]
-        rest = arguments.locals.get(arguments.varargs or "")
-        # Python hands a handler the frame that it interrupts.
-        if any(each is frame for each in (*given, *(rest if isinstance(rest, tuple) else ()))):
+        # Python hands a handler the frame that it interrupts, which may land in *args.
+        code = below.f_code
+        given = [below.f_locals.get(name) for name in code.co_varnames[: code.co_argcount]]
+        if code.co_flags & inspect.CO_VARARGS:
+            rest = below.f_locals.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+            given += rest if isinstance(rest, tuple) else ()
+        if any(each is frame for each in given):
             return math.inf
         if frame.f_code is _TRAINER_CODE[0] and frame.f_locals["self"] is trainer:
-            return float(frame.f_locals["entry"].priority)
+            return float(getattr(frame.f_locals.get("entry"), "priority", -math.inf))
     return -math.inf
 
 

@@ -98,6 +98,7 @@ class _Board(Sink):
         self._options = options
         self._warn = WarnOnce()
         self._inbox = reporting.Inbox(self._lacks)
+        self.has_more = bool(throttle) or self._inbox
         self._state = RunState()
         self._writer: Any = None
         self._polled_at: int | None = None

@@ -23,6 +23,9 @@ PRIORITY = -50
 class Sink:
     """Where the entries go. Its methods stand in the order of a run."""
 
+    #: True while `end_iteration` has something to do. Most iterations should cost no call.
+    has_more: object = False
+
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
         """Raises if it could not write. It changes nothing, since a snapshot may yet be loaded."""
         raise NotImplementedError
@@ -77,7 +80,7 @@ class LogFollower(Listener):
         self._phase = _IDLE
         self._trainer: Trainer = None
         self._loop: Any = None
-        self._is_writing = self._is_late = self._was_called = False
+        self._is_writing = self._is_late = self._must_see_end = self._was_called = False
         self._seen = 0
 
     def attach(self, trainer: Trainer, extension: chainer.training.Extension) -> None:
@@ -87,6 +90,7 @@ class LogFollower(Listener):
         self._is_writing = is_rank_zero(trainer) if self._enabled is None else self._enabled
         self._is_late = internals.priority_of(trainer, extension) <= PRIORITY
         self._source.attach(trainer, self._is_writing)
+        self._must_see_end = self._source.is_ours or not self._is_late
         self._phase, self._loop = _IDLE, Loop.join(trainer, self)
         try:
             self._sink.prepare(self._loop, self._source, self._is_writing)
@@ -110,11 +114,11 @@ class LogFollower(Listener):
             self._was_called = True
             if self._is_late and self._source.is_ours:
                 self._source.drive(trainer)
-            if len(self._source.log) != self._seen:
+            if len(self._source.report.log) != self._seen:
                 self._do(self._forward)
 
     def end(self) -> None:
-        if self._phase is _OPEN:
+        if self._phase is _OPEN and (self._sink.has_more or self._must_see_end):
             self._do(self._end_iteration)
 
     def stop(self, error: BaseException | None) -> None:
@@ -186,13 +190,13 @@ class LogFollower(Listener):
                 self._phase = _OPEN
 
     def _forward(self) -> None:
-        self._seen = len(self._source.log)
+        self._seen = len(self._source.report.log)
         self._sink.forward()
 
     def _end_iteration(self) -> None:
         if self._source.is_ours and (self._was_called or self._loop.has_updated):
             self._source.drive(self._trainer)
-        if self._was_called and len(self._source.log) != self._seen:
+        if self._was_called and len(self._source.report.log) != self._seen:
             self._forward()
         self._sink.end_iteration()
 

@@ -30,46 +30,46 @@ class LogSource:
                 f"not {log_report!r}."
             )
         self._argument = log_report
-        self._report: Any = _NO_LOG
+        self.report: Any = _NO_LOG
         self.is_ours = False
 
     @property
     def log(self) -> list[dict[str, Any]]:
         # Not cached: loading a snapshot replaces the list.
-        log: list[dict[str, Any]] = self._report.log
+        log: list[dict[str, Any]] = self.report.log
         return log
 
     def attach(self, trainer: Trainer, enabled: bool) -> None:
         """Disabled, it needs no LogReport, but still keeps the log of ours whole."""
         if not isinstance(self._argument, str):
-            self._report = self._argument
-            self.is_ours = not internals.is_driven_by(trainer, self._report)
+            self.report = self._argument
+            self.is_ours = not internals.is_driven_by(trainer, self.report)
             if enabled:
-                _with_file.add(self._report)
+                _with_file.add(self.report)
             return
         if not enabled:
             return
         try:
-            self._report = trainer.get_extension(self._argument)
+            self.report = trainer.get_extension(self._argument)
         except ValueError:
             raise ValueError(
                 f"The trainer has no extension named {self._argument!r}. Add "
                 "trainer.extend(extensions.LogReport()), or pass your LogReport or its name as "
                 "log_report."
             ) from None
-        if not isinstance(getattr(self._report, "log", None), list):
+        if not isinstance(getattr(self.report, "log", None), list):
             raise TypeError(
-                f"The extension {self._argument!r} is a {type(self._report).__name__}, which has "
+                f"The extension {self._argument!r} is a {type(self.report).__name__}, which has "
                 "no log. Pass the name of a LogReport as log_report."
             )
 
     def drive(self, trainer: Trainer) -> None:
         """Shows this iteration to the LogReport, unless that is done or is not our job."""
-        if self.is_ours and self._report in _with_file:
-            once_an_iteration(trainer, self._report)
+        if self.is_ours and self.report in _with_file:
+            once_an_iteration(trainer, self.report)
         elif self.is_ours:
-            with internals.without_file(self._report):
-                once_an_iteration(trainer, self._report)
+            with internals.without_file(self.report):
+                once_an_iteration(trainer, self.report)
 
     def will_log(self, key: str, trainer: Trainer) -> bool:
         """Whether `key` is on its way into the next entry."""
@@ -77,7 +77,7 @@ class LogSource:
             return True
         value = trainer.observation.get(key)
         is_scalar = value is not None and getattr(value, "ndim", 0) == 0
-        return is_scalar and internals.keeps_key(self._report, key)
+        return is_scalar and internals.keeps_key(self.report, key)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if not isinstance(self._argument, str):
