@@ -1,17 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file of versions to hold, such as those in .ci/stacks.
+STACK ?=
 
 .PHONY: demo test test-integrations lint bench
 
-demo: $(VENV)/with-mnist $(VENV)/with-view
+demo: $(VENV)/with-mnist,view
 	$(BIN)/python examples/train_mnist.py --out result
 	@echo "In this checkout, that is: $(BIN)/chainer-tb view result"
 
-test: $(VENV)/with-view $(VENV)/with-test
-	$(BIN)/python -m pytest
+test: $(VENV)/with-view,test
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
 
-test-integrations: $(VENV)/with-view $(VENV)/with-test $(VENV)/with-integrations
+test-integrations: $(VENV)/with-view,test,integrations
 	unshare --map-root-user --net sh -c \
 		'ip link set lo up && exec $(BIN)/python -m pytest tests/integrations/test_*.py'
 
@@ -20,7 +22,7 @@ lint: $(VENV)/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/with-mnist
+bench: $(VENV)/with-bench
 	$(BIN)/python benchmarks/run.py
 
 # Chainer builds only with an older setuptools, hence these two steps.
@@ -30,5 +32,6 @@ $(VENV)/ready:
 	touch $@
 
 $(VENV)/with-%: $(VENV)/ready pyproject.toml
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]" \
+		$(if $(STACK),--constraint $(STACK))
 	touch $@

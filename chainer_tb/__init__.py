@@ -11,6 +11,7 @@ from ._extensions.observation_statistics import ObservationStatistics
 from ._extensions.parameter_histograms import ParameterHistograms
 from ._extensions.tensorboard_report import TensorboardReport
 from ._server import launch
+from ._summary_writer.summary_writer import SummaryWriter
 from ._trainer.reporting import report
 from ._values.audio import Audio
 from ._values.embedding import Embedding
@@ -38,6 +39,7 @@ __all__ = [
     "ObservationStatistics",
     "PRCurve",
     "ParameterHistograms",
+    "SummaryWriter",
     "TensorboardReport",
     "Text",
     "Video",

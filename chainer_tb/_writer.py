@@ -19,7 +19,8 @@ from ._files import Retry, local_path
 from ._numbers import whole_step
 from ._run import ending, environment, snapshots
 from ._run.charts import ChartsArgument, check_charts
-from ._run.configuration import Configuration, plain_hparams
+from ._run.configuration import Configuration
+from ._run.hparams import plain_hparams
 from ._run.inheritance import Inheritance
 from ._run.log_curves import LogCurves
 from ._run.run import Run, check_folder
@@ -62,7 +63,7 @@ class Writer:
             raise TypeError(f"enabled must be True or False, not {enabled!r}.")
         self._folder = local_path(path, "path").absolute()
         self._hparams = None if hparams is None else plain_hparams(hparams)
-        self._charts = check_charts(charts)
+        self._charts: Any = check_charts(charts)
         self._enabled = enabled
         self._warn = WarnOnce()
         #: Where the run opens. None is wherever the folder stands.
@@ -94,15 +95,7 @@ class Writer:
         whole = whole_step(step)
         if whole is None:
             raise ValueError(f"step must be a whole number from 0 up, not {step!r:.60}.")
-        if self._is_forked:
-            self._warn("fork", f"A forked process cannot write to {self._folder}. Its parent can.")
-        if self._enabled:
-            rendered = render(values.items(), self._warn)
-            with self._lock:
-                if self._is_closed:
-                    self._start(None)
-                self._waiting.add(whole, rendered, self._run)
-                self._work()
+        self._write(values, whole)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         """Saves or loads the run's place, for `save_npz`, `load_npz` or your own `serialize`."""
@@ -130,7 +123,19 @@ class Writer:
         with sparing(error):
             self._close(error)
 
-    # The methods from here to `_close` also serve TensorboardReport and SummaryWriter.
+    # The methods from here to `_close` also serve TensorboardReport.
+
+    def _write(self, values: Mapping[str, Any], step: int, when: float | None = None) -> None:
+        if self._is_forked:
+            self._warn("fork", f"A forked process cannot write to {self._folder}. Its parent can.")
+        if not self._enabled:
+            return
+        rendered = render(values.items(), self._warn)
+        with self._lock:
+            if self._is_closed:
+                self._start(None)
+            self._waiting.add(step, when, rendered, self._run)
+            self._work()
 
     def _start(self, state: RunState | None, log: LogCurves | None = None) -> None:
         """Forgets this start, and makes the run go on from `state`, following `log` if given."""
@@ -234,12 +239,14 @@ class Writer:
                 "curves of the log and all that the newest event file held.",
             )
         if self._run is None:
-            sections = {} if self._hparams is None else environment.describe(self._hparams)
             run = Run(self._folder, self._charts, self._warn, self._warn_about_disk)
             with run.opening():
-                self._rule.open(run, self._state, Configuration(sections))
+                self._rule.open(run, self._state, self._configuration())
             self._run, self._was_open = run, True
         return self._run
+
+    def _configuration(self) -> Configuration:
+        return Configuration({} if self._hparams is None else environment.describe(self._hparams))
 
     def _reopen_later(self) -> None:
         """Memory and the files may disagree. Opening the run again finds what they hold."""

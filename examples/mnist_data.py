@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import math
 import urllib.request
 import zlib
 from pathlib import Path
@@ -87,6 +86,6 @@ def _read_idx(folder: Path, stem: str, ndim: int) -> Any:
         raise SystemExit(f"{path} cannot be unzipped: {error}") from None
     start = 4 + 4 * ndim
     shape = [int.from_bytes(data[at : at + 4], "big") for at in range(4, start, 4)]
-    if data[:4] != bytes([0, 0, 8, ndim]) or len(data) != start + math.prod(shape):
+    if data[:4] != bytes([0, 0, 8, ndim]) or len(data) != start + np.prod(shape):
         raise SystemExit(f"{path} is not a whole IDX file of bytes with {ndim} axes.")
     return np.frombuffer(data, np.uint8, offset=start).reshape(shape)

@@ -19,10 +19,12 @@ class VAE(chainer.Chain):
     def __init__(self, latent: int = 10, units: int = 400) -> None:
         super().__init__()
         with self.init_scope():
-            self.encoder = chainer.Sequential(L.Linear(784, units), F.relu, L.Linear(2 * latent))
-            self.decoder = chainer.Sequential(L.Linear(latent, units), F.relu, L.Linear(784))
+            self.encoder = chainer.Sequential(
+                L.Linear(784, units), F.relu, L.Linear(None, 2 * latent)
+            )
+            self.decoder = chainer.Sequential(L.Linear(latent, units), F.relu, L.Linear(None, 784))
 
-    def forward(self, x: Any, digit: Any) -> chainer.Variable:
+    def __call__(self, x: Any, digit: Any) -> chainer.Variable:
         mean, ln_var = F.split_axis(self.encoder(x), 2, axis=1)
         logits = self.decoder(F.gaussian(mean, ln_var))
         reconstruction = F.bernoulli_nll(x, logits) / len(x)
@@ -49,13 +51,16 @@ def main() -> None:
     parser.add_argument("--out", default="result-vae", help="the result folder")
     parser.add_argument("--epoch", type=int, default=20)
     parser.add_argument("--resume", metavar="SNAPSHOT", help="continue from this snapshot")
-    parser.add_argument("--device", default="-1", help="-1 for the CPU, 0 for the first GPU")
+    parser.add_argument(
+        "--device", type=int, default=-1, help="-1 for the CPU, 0 for the first GPU"
+    )
     args = parser.parse_args()
 
     train, test = mnist_data.bundled()
-    device = chainer.get_device(args.device)
-    device.use()
-    model = VAE().to_device(device)
+    model, device = VAE(), args.device
+    if device >= 0:
+        chainer.backends.cuda.get_device_from_id(device).use()
+        model.to_gpu()
     optimizer = chainer.optimizers.Adam().setup(model)
     train_iter = chainer.iterators.SerialIterator(train, 100)
     # One batch, so that the embedding from validation holds every held-out digit.

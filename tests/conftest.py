@@ -1,9 +1,18 @@
 import os
+import sys
 
 import chainer_tb  # noqa: F401 (From Python 3.12, this has to come before chainer.)
 
 import hypothesis
 import pytest
+import tensorboardX.proto.plugin_mesh_pb2
+
+if tensorboardX.__version__ == "1.8":
+    # It takes the name of TensorBoard's mesh proto, so both cannot be loaded in one process.
+    import tensorboard.plugins.mesh
+
+    tensorboard.plugins.mesh.plugin_data_pb2 = tensorboardX.proto.plugin_mesh_pb2
+    sys.modules["tensorboard.plugins.mesh.plugin_data_pb2"] = tensorboardX.proto.plugin_mesh_pb2
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["MPLBACKEND"] = "agg"

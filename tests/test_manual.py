@@ -13,12 +13,13 @@ from tests.support.manual import PRELUDE, samples
 from tests.support.training import ROOT, make_trainer, train
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The W&B recipes run in tests/integrations, which also runs the Ray example.
+# The W&B recipes run in tests/integrations, which also runs the Ray example. ChainerRL's
+# runs in tests/cli.
 SAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(samples(page))
-    if "wandb" not in code
+    if "wandb" not in code and "chainerrl" not in code
 ]
 
 

@@ -21,11 +21,8 @@ def array_of(data: Any) -> Any:
 
     Anything else comes back as it is, and an uninitialised parameter gives None.
     """
-    layout = None
-    if isinstance(data, chainer.Variable):
-        # `array` raises on a channel-last Variable, which Chainer 7 has.
-        layout = getattr(data, "layout", None)
-        data = data.array if layout is None else data.raw_array
+    layout = getattr(data, "layout", None) if isinstance(data, chainer.Variable) else None
+    data = raw_array_of(data)
     if isinstance(data, intel64.mdarray):
         data = np.asarray(data)
     elif isinstance(data, _chainerx_array):
@@ -33,6 +30,13 @@ def array_of(data: Any) -> Any:
     if layout is not None and data is not None:
         data = data.transpose(0, data.ndim - 1, *range(1, data.ndim - 1))
     return data
+
+
+def raw_array_of(data: Any) -> Any:
+    """The very array in a Variable. `array` raises on a channel-last one, which Chainer 7 has."""
+    if not isinstance(data, chainer.Variable):
+        return data
+    return data.array if getattr(data, "layout", None) is None else data.raw_array
 
 
 def is_on_gpu(array: Any) -> bool:

@@ -6,12 +6,11 @@ import contextlib
 import inspect
 import math
 import sys
-from types import FrameType
 from typing import Any, Callable, Iterator
 
 import chainer
 from chainer.training import Trainer
-from chainer.training.extensions import PrintReport
+from chainer.training.extensions import LogReport, PrintReport
 
 #: The reporters, innermost last. From Chainer 7, each thread has its own.
 reporter_stack: Callable[[], list[Any]] = getattr(
@@ -19,12 +18,6 @@ reporter_stack: Callable[[], list[Any]] = getattr(
 )
 
 _TRAINER_CODE = (Trainer.run.__code__, Trainer.serialize.__code__)
-_BACKWARD_CODE = (
-    getattr(chainer, "backward", chainer.Variable.backward).__code__,
-    chainer.Variable.backward.__code__,
-    chainer.function_node._backprop.__code__,
-)
-_APPLY_CODE = chainer.FunctionNode.apply.__code__
 
 
 def observer_name(reporter: Any, observer: object) -> str | None:
@@ -44,13 +37,23 @@ def wrap_trigger(trainer: Trainer, extension: object, wrap: Callable[[Any], Any]
             entry.trigger = wrap(entry.trigger)
 
 
-def is_driven_by(trainer: Trainer, log_report: object) -> bool:
-    """Whether the trainer calls and saves `log_report`, itself or through a PrintReport."""
-    return any(
-        extension is log_report
-        or (isinstance(extension, PrintReport) and extension._log_report is log_report)
-        for extension in extensions_of(trainer)
-    )
+def remove_extension(trainer: Trainer, extension: object) -> None:
+    for name, entry in list(trainer._extensions.items()):
+        if entry.extension is extension:
+            del trainer._extensions[name]
+
+
+def log_reports_of(trainer: Trainer) -> list[LogReport]:
+    """Those that the trainer calls and saves, itself or through a PrintReport."""
+    found = (e._log_report if isinstance(e, PrintReport) else e for e in extensions_of(trainer))
+    return [each for each in found if isinstance(each, LogReport)]
+
+
+def replicas_of(updater: chainer.training.Updater) -> list[chainer.Link]:
+    """The models of a ParallelUpdater."""
+    models = getattr(updater, "_models", None)
+    is_parallel = isinstance(updater, chainer.training.updaters.ParallelUpdater)
+    return list(models.values()) if is_parallel and models else []
 
 
 def keeps_key(log_report: Any, key: str) -> bool:
@@ -102,29 +105,3 @@ def calling_trainer() -> Trainer | None:
     while frame is not None and not any(frame.f_code is code for code in _TRAINER_CODE):
         frame = frame.f_back
     return frame and frame.f_locals["self"]
-
-
-def forward_call(trainer: Trainer) -> tuple[list[Any], tuple[Any, ...], list[Any]] | None:
-    """From a `forward_postprocess` hook: input Variables, output arrays and the calling links.
-
-    The hooks themselves show none of these: `function.inputs` is set later and erased by
-    `unchain_backward`, and a link that overrides `__call__` bypasses `LinkHook`.
-    The links come innermost first. Returns None in a backward pass, or inside another trainer.
-    """
-    frame = inspect.currentframe()
-    apply: FrameType | None = None
-    links = []
-    while frame is not None and frame.f_code is not _TRAINER_CODE[0]:
-        code = frame.f_code
-        if any(code is backward for backward in _BACKWARD_CODE):
-            return None
-        if code is _APPLY_CODE:
-            apply = apply or frame
-        elif code.co_varnames[:1] == ("self",):
-            owner = frame.f_locals.get("self")
-            if isinstance(owner, chainer.Link):
-                links.append(owner)
-        frame = frame.f_back
-    if apply is None or (frame is not None and frame.f_locals["self"] is not trainer):
-        return None
-    return apply.f_locals["input_vars"], apply.f_locals["outputs"], links

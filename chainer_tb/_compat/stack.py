@@ -45,8 +45,9 @@ def _import_with_sctypes() -> None:
     vars(np)["sctypes"] = _SCTYPES
     try:
         importlib.import_module("chainer")
-        as_strided = sys.modules["chainer.functions.array.as_strided"]
-        vars(as_strided)["np"] = types.SimpleNamespace(**vars(np))
+        as_strided = sys.modules.get("chainer.functions.array.as_strided")  # From Chainer 6.
+        if as_strided is not None:
+            vars(as_strided)["np"] = types.SimpleNamespace(**vars(np))
     finally:
         del vars(np)["sctypes"]
 
@@ -60,7 +61,7 @@ def _sum_in_float64(summary: Any) -> None:
         return np.float64(number) if narrow and number.dtype.kind == "f" else number
 
     @functools.wraps(add)
-    def add_wide(self: Any, value: Any, weight: Any = 1) -> None:
-        add(self, widen(value), widen(weight))
+    def add_wide(self: Any, *args: Any, **kwargs: Any) -> None:
+        add(self, *map(widen, args), **{name: widen(given) for name, given in kwargs.items()})
 
     summary.add = add_wide

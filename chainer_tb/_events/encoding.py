@@ -30,6 +30,11 @@ def _varint(number: int) -> bytes:
     return bytes(digits)
 
 
+def field(number: int, message: bytes) -> bytes:
+    """`message` as the field of another."""
+    return _varint(number << 3 | 2) + _varint(len(message)) + message
+
+
 def event(wall_time: float, step: int, body: bytes) -> bytes:
     return _pack_time(0x09, wall_time, 0x10) + _varint(step) + body
 

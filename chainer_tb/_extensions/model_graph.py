@@ -6,9 +6,11 @@ import chainer
 from chainer.training import Trainer
 
 from .._events.points import GRAPH_KEY
+from .._tracing.hook import Hook
+from .._tracing.links import LinkPaths
+from .._tracing.tracer import Tracer
 from .._trainer import reporting
 from .._trainer.loop import Listener, Loop
-from .._trainer.tracing import Tracer
 from .._trainer.triggers import every_iteration
 from .._warnings import WarnOnce
 from .tensorboard_report import require_report
@@ -52,27 +54,30 @@ class _Sketch(Listener):
 
     def __init__(self, trainer: Trainer) -> None:
         self.loop = Loop.join(trainer, self)
-        self._tracer: Tracer | None = None
+        self._trace: tuple[Tracer, Hook] | None = None
 
     def begin(self) -> None:
         if reporting.is_wanted(self.loop.trainer, GRAPH_KEY):
-            self._tracer = Tracer(self.loop.trainer).__enter__()
+            tracer = Tracer(LinkPaths.of_trainer(self.loop.trainer))
+            self._trace = tracer, Hook(tracer, self.loop.is_updating)
+            self._trace[1].start()
         else:
             self.loop.leave(self)
 
     def end(self) -> None:
-        tracer = self._tracer
+        trace = self._trace
         self.stop(None)
-        if tracer is None or tracer.awaits_update():
+        if trace is None or not self.loop.has_updated:
             return  # The round before training.
         self.loop.leave(self)
-        if tracer.error is None and len(tracer.graph):
-            reporting.report({GRAPH_KEY: tracer.graph})
+        tracer, hook = trace
+        if hook.error is None and len(tracer.graph):
+            reporting.deliver(self.loop.trainer, {GRAPH_KEY: tracer.graph})
         else:
-            cause = repr(tracer.error or "the first update ran no Chainer function on this thread")
+            cause = repr(hook.error or "the first update ran no Chainer function on this thread")
             WarnOnce()("graph", f"ModelGraph has no graph to show: {cause}.")
 
     def stop(self, error: BaseException | None) -> None:
-        tracer, self._tracer = self._tracer, None
-        if tracer is not None:
-            tracer.__exit__()
+        trace, self._trace = self._trace, None
+        if trace is not None:
+            trace[1].stop()

@@ -14,8 +14,8 @@ from chainer.training.extensions import LogReport
 from .._compat import internals
 from .._files import local_path, token
 from .._run.charts import ChartsArgument, check_charts
-from .._run.configuration import plain_hparams
 from .._run.curves import Curves
+from .._run.hparams import plain_hparams
 from .._run.log_curves import LOG_WINS, LogCurves
 from .._run.run import check_folder
 from .._run.state import RunState
@@ -76,7 +76,8 @@ class TensorboardReport(LogExtension):
             hparams=None if hparams is None else plain_hparams(hparams),
             charts=check_charts(charts),
         )
-        super().__init__(LogFollower(board, LogSource(log_report), selection, enabled))
+        source = log_report if isinstance(log_report, LogSource) else LogSource(log_report)
+        super().__init__(LogFollower(board, source, selection, enabled))
 
 
 def require_report(trainer: Trainer, extension: object) -> None:
@@ -189,7 +190,11 @@ class _Board(Sink):
 
     def _write(self, step: int, admit: Callable[[str, object], bool]) -> bool:
         """Empties the inbox. Returns whether anything was due."""
-        due = {key: value for key, value in self._inbox.items() if admit(key, value)}
+        due = {
+            key: value.value if isinstance(value, reporting.Unthrottled) else value
+            for key, value in self._inbox.items()
+            if admit(key, value)
+        }
         self._inbox.clear()
         if self._enabled and due:
             self._writer.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import stat
 
 from .._events.encoding import same_content
@@ -12,9 +11,8 @@ from .._events.history import data_events
 from .._events.points import is_layout
 from .._events.records import frame
 from .._files import check_writable
-from .._numbers import as_number
 from .._run.charts import Layout
-from .._run.configuration import Configuration, plain_hparams
+from .._run.configuration import Configuration
 from .._run.curves import Curves
 from .._run.run import Run
 from .._run.state import RunState
@@ -22,7 +20,7 @@ from .._run.tags import Tags
 from .._selection import Selection
 from .._warnings import WarnOnce
 from .discovery import Source
-from .log_file import LogFile, read_args, read_log
+from .log_file import read_args, read_log
 from .parsing import BadFileError
 
 _BATCH = 5000
@@ -49,13 +47,12 @@ def convert(
         raise BadFileError("not a regular file")
     log = read_log(source.log, step, warn)
     tags, ended = Tags(Layout(False), {}, {}), status.st_mtime
-    events = Curves(selection, log.step, warn).encode(
-        log.entries, tags, ended - _duration(log), ended
-    )
+    curves = Curves(selection, log.step, warn, log.clock)
+    events = curves.encode(log.entries, tags, ended - log.duration, ended)
     if log.entries:
         selection.warn_unmatched((key for entry in log.entries for key in entry), warn)
-    args = read_args(source.log.parent, warn)
-    configuration = Configuration({} if args is None else {"hparams": plain_hparams(args)})
+    args = read_args(source.log, warn)
+    configuration = Configuration({} if args is None else {"hparams": args})
 
     ids = folder.own_ids()
     state, count, has_more = _match(folder, events)
@@ -103,9 +100,3 @@ def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]
 
 def _throw(error: OSError) -> None:
     raise error
-
-
-def _duration(log: LogFile) -> float:
-    """The last entry was written when the file was last changed."""
-    times = (as_number(entry.get("elapsed_time")) for entry in reversed(log.entries))
-    return next((time for time in times if time is not None and math.isfinite(time)), 0.0)

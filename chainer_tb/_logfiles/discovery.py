@@ -15,8 +15,10 @@ from .._run.state import POSTSCRIPTS
 from .._selection import Selection
 from .log_file import ARGS_NAMES
 from .parsing import BadFileError
+from .scores import SCORES_NAME, is_scores
 
 DEFAULT_LOG_NAME = "log"
+LOG_NAMES = [DEFAULT_LOG_NAME, SCORES_NAME]
 
 _OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
 
@@ -73,9 +75,12 @@ def choose_run(source: Source) -> RunFolder | None:
     for folder in (plain, own):
         if folder.authors() == {source.author} and not folder.foreign_names():
             return folder
-    if source.is_main and _has_trained_run(source.home):
-        return None
-    for folder in (plain, own) if source.is_main else (own,):
+    is_main = source.is_main
+    if is_main and _has_trained_run(source.home):
+        if not is_scores(source.log):
+            return None
+        is_main = False  # A step hook's Writer does not write the scores.
+    for folder in (plain, own) if is_main else (own,):
         if folder.foreign_names() or TRAINING in folder.authors():
             return None
         if not folder.authors():

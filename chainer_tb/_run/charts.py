@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from typing import Iterable, List, Mapping, Tuple, Union
+from typing import Any, Dict, Iterable, List, Mapping, Tuple, Union
 
 from tensorboardX.proto import layout_pb2
 from tensorboardX.proto.event_pb2 import Event
@@ -15,9 +15,12 @@ from .._selection import Selection
 
 ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]], bool, None]
 
+#: Ready charts by category and title. `SummaryWriter` adds these to a Writer's `charts`.
+Drawn = Dict[Tuple[str, str], layout_pb2.Chart]
+
 _SPLIT = re.compile(r"(train(ing)?|test|val(id(ation)?)?|dev|eval(uation)?)(_?\d+)?", re.IGNORECASE)
 _BAND = ("mean", "min", "max")
-_OWN = "charts"
+OWN, _OVERLAYS, _RANGES = "charts", "overlays", "ranges"
 _SMALL_BYTES = 2048
 
 
@@ -58,9 +61,10 @@ class Layout:
         self.digest = digest
         self.is_stale = True
         self._off = charts is False
-        own = charts if isinstance(charts, Mapping) else {}
-        self._custom = {title: (keys, Selection(keys)) for title, keys in own.items()}
-        self._inherited: list[layout_pb2.Chart] = []
+        own: Mapping[Any, Any] = charts if isinstance(charts, Mapping) else {}
+        self._custom = {t: (k, Selection(k)) for t, k in own.items() if isinstance(t, str)}
+        self._given = own
+        self._inherited: Drawn = {}
         self._tags: set[str] = set()
         self._overlays: dict[str, list[str]] = {}
         self._bands: list[str] = []
@@ -76,10 +80,11 @@ class Layout:
         body = encoding.body_of(event)
         self.count = encoding.step_of(event) + 1
         self.digest = 0 if body == _body([]) else zlib.crc32(body)
-        if keep_own:
+        if keep_own and not (self._off or self._custom):
             (value,) = Event.FromString(event).summary.value
             categories = layout_pb2.Layout.FromString(value.tensor.string_val[0]).category
-            self._inherited = [c for each in categories if each.title == _OWN for c in each.chart]
+            own = (each for each in categories if each.title not in (_OVERLAYS, _RANGES))
+            self._inherited = {(each.title, c.title): c for each in own for c in each.chart}
 
     def refresh(self, when: float, written: int | None = None) -> bytes | None:
         """The next event, if the layout has changed.
@@ -117,20 +122,17 @@ class Layout:
     def _current_body(self) -> bytes:
         """The event body, or nothing while there is no chart."""
         overlays = [
-            _lines(title, tags)
+            lines(title, tags)
             for title, tags in sorted(self._overlays.items())
             if len(tags) > 1 and any(_measure(tag) == title for tag in tags)
         ]
-        bands = [_band(stem, *(f"{stem}/{name}" for name in _BAND)) for stem in sorted(self._bands)]
-        categories = [
-            layout_pb2.Category(title=title, chart=charts)
-            for title, charts in (
-                (_OWN, self._own() or self._inherited),
-                ("overlays", overlays),
-                ("ranges", bands),
-            )
-            if charts
-        ]
+        bands = [band(stem, *(f"{stem}/{name}" for name in _BAND)) for stem in sorted(self._bands)]
+        named = {OWN: self._own()}
+        drawn = {key: chart for key, chart in self._given.items() if not isinstance(key, str)}
+        for (category, _), chart in {**self._inherited, **drawn}.items():
+            named.setdefault(category, []).append(chart)
+        groups = (*named.items(), (_OVERLAYS, overlays), (_RANGES, bands))
+        categories = [layout_pb2.Category(title=t, chart=charts) for t, charts in groups if charts]
         return _body(categories) if categories else b""
 
     def _own(self) -> list[layout_pb2.Chart]:
@@ -138,19 +140,22 @@ class Layout:
         for title, (keys, selection) in self._custom.items():
             tags = [tag for tag in self._tags if tag in selection]
             if isinstance(keys, tuple) and self._tags.issuperset(keys):
-                charts.append(_band(title, *keys))
+                charts.append(band(title, *keys))
             elif isinstance(keys, list) and tags:
-                charts.append(_lines(title, tags))
+                charts.append(lines(title, tags))
         return charts
 
 
-def _lines(title: str, tags: list[str]) -> layout_pb2.Chart:
-    # TensorBoard takes these as regexes and anchors only their start.
-    patterns = [re.escape(tag) + "$" for tag in sorted(tags)]
-    return layout_pb2.Chart(title=title, multiline={"tag": patterns})
+def lines(title: str, tags: Iterable[str]) -> layout_pb2.Chart:
+    return matching(title, [re.escape(encoding.valid_text(tag)) + "$" for tag in sorted(tags)])
 
 
-def _band(title: str, value: str, lower: str, upper: str) -> layout_pb2.Chart:
+def matching(title: str, patterns: Iterable[str]) -> layout_pb2.Chart:
+    """TensorBoard takes the patterns as regexes, and anchors only their start."""
+    return layout_pb2.Chart(title=encoding.valid_text(title), multiline={"tag": list(patterns)})
+
+
+def band(title: str, value: str, lower: str, upper: str) -> layout_pb2.Chart:
     series = {"value": value, "lower": lower, "upper": upper}
     return layout_pb2.Chart(title=title, margin={"series": [series]})
 

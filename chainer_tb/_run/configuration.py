@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
-import dataclasses
-import enum
 import json
-import math
-import numbers
-import os
 import time
-import types
 from typing import Any, Iterator, Mapping
 
-import numpy as np
-from tensorboardX.proto.plugin_hparams_pb2 import HParamsPluginData
+from google.protobuf.struct_pb2 import Struct
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
 from .._events import encoding, pinned
@@ -23,19 +15,11 @@ from .._events.set_aside import SetAside
 from .._values.text import escape, text_value
 from .._warnings import WarnOnce
 from . import own_files
+from .hparams import NonFinite
 
 CONFIG_NAME = "config.json"
 
-
-def plain_hparams(hparams: object) -> dict[str, Any]:
-    """A copy of `hparams` that JSON can hold."""
-    plain = _plain(hparams)
-    if not isinstance(plain, dict):
-        raise TypeError(
-            "hparams must be a dict, an argparse.Namespace or a dataclass instance, "
-            f"not {type(hparams).__name__}."
-        )
-    return plain
+_SESSION_START_INFO = 3
 
 
 class Configuration:
@@ -62,36 +46,6 @@ class Configuration:
         own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
-        value = vars(value)
-    elif isinstance(value, np.floating):
-        value = float(str(value))  # float32 0.1 stays 0.1.
-    elif isinstance(value, np.ndarray):
-        value = list(value) if value.ndim else _plain(value[()])
-
-    if isinstance(value, Mapping):
-        return {encoding.valid_text(str(key)): _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    if isinstance(value, (set, frozenset)):
-        return sorted(map(_plain, value), key=repr)
-    if isinstance(value, enum.Enum):
-        return value.name
-    if isinstance(value, (bool, np.bool_)):
-        return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if value is None or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    text = (
-        os.fsdecode(value) if isinstance(value, os.PathLike) else getattr(value, "__name__", value)
-    )
-    return encoding.valid_text(str(text))
-
-
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, dict) and value:
@@ -104,18 +58,16 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _hparams_value(hparams: Mapping[str, Any]) -> Any:
     # With no experiment record, TensorBoard takes the union of columns and the run's own metrics.
-    data = HParamsPluginData()
-    data.session_start_info.SetInParent()
+    cells = Struct()
     for key, value in _flatten(hparams):
-        cell = data.session_start_info.hparams[key]
-        if isinstance(value, bool):
-            cell.bool_value = value
-        elif isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
-            cell.number_value = value
-        else:
-            cell.string_value = str(value)
+        # TensorBoard cannot sort a column that mixes these, as text, with numbers.
+        if value is not None and not isinstance(value, NonFinite):
+            is_exact = not isinstance(value, int) or abs(value) <= 2**53
+            cells[key] = value if is_exact else str(value)
+    # A session_start_info of only hyperparameters has the bytes of a Struct. Unlike the plugin's
+    # own proto, that is there in tensorboardX 1.8 too.
+    content = encoding.field(_SESSION_START_INFO, cells.SerializeToString(deterministic=True))
     nothing = TensorProto(dtype="DT_FLOAT", float_val=[0.0], tensor_shape={})
-    content = data.SerializeToString(deterministic=True)
     return encoding.plugin_value("_hparams_/session_start_info", "hparams", nothing, content)
 
 

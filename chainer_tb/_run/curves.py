@@ -28,9 +28,12 @@ class _Plan(NamedTuple):
 
 
 class Curves:
-    """Encodes the keys in `selection`, with the key `step` on the x axis."""
+    """Encodes the keys in `selection`, with the key `step` on the x axis and `clock` as time."""
 
-    def __init__(self, selection: Selection, step: str, warn: WarnOnce) -> None:
+    def __init__(
+        self, selection: Selection, step: str, warn: WarnOnce, clock: str = "elapsed_time"
+    ) -> None:
+        self._clock = clock
         self.settings = [step, selection.patterns]
         self._selection = selection
         self._step = step
@@ -52,7 +55,7 @@ class Curves:
     def encode(
         self, entries: Iterable[Entry], tags: Tags, started: float, now: float
     ) -> list[bytes]:
-        """The events for `entries`, from a run whose `elapsed_time` was 0 at `started`.
+        """The events for `entries`, from a run whose clock was 0 at `started`.
 
         They are entered in `tags`, which keeps the steps of each tag rising.
         """
@@ -66,7 +69,7 @@ class Curves:
                     continue
                 if step <= tags.highest_logged:
                     entry = self._without_repeats(entry, step, tags.logged)
-            elapsed = entry.get("elapsed_time")
+            elapsed = entry.get(self._clock)
             if type(elapsed) is not float:
                 elapsed = as_number(elapsed)
             when = started + elapsed if elapsed is not None and math.isfinite(elapsed) else now

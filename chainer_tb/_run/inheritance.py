@@ -70,7 +70,7 @@ class Inheritance:
             elif trail is not None and trail.highest_inherited >= step:
                 met.add(key)
         if met:
-            self._cut(run, met, step)
+            self._cut(run, met, step, self._by_step)
         if len(openings) < len(values):
             self._has_stepped = True
             self.settle(run)
@@ -92,6 +92,12 @@ class Inheritance:
         if openings and not has_later and self._own_files <= _MOST_OWN_FILES:
             with contextlib.suppress(OSError):  # The next write tries again.
                 self.settle(run)
+
+    def purge(self, run: Run, step: int) -> None:
+        """Sets aside the inherited points from `step` on, each key by its own steps."""
+        met = {key for key, trail in self._trails.items() if trail.highest_inherited >= step}
+        if met:
+            self._cut(run, met, step, is_for_all=False)
 
     def settle(self, run: Run) -> None:
         """Removes the twins of openings. Where that moves the history, many share one move."""
@@ -123,14 +129,14 @@ class Inheritance:
                 ahead[trail.openings[-1]] = trail.first
         return dropped, ahead
 
-    def _cut(self, run: Run, met: AbstractSet[str], step: int) -> None:
+    def _cut(self, run: Run, met: AbstractSet[str], step: int, is_for_all: bool) -> None:
         def has(event: bytes, keys: AbstractSet[str]) -> bool:
             return not keys.isdisjoint(points.kinds_in(event))
 
         def edit(number: int, event: bytes) -> list[bytes]:
             if not first <= number < self._inherited:
                 return [event]
-            if self._by_step:  # An opening of this start may have moved ahead to here.
+            if is_for_all:  # An opening of this start may have moved ahead to here.
                 is_kept = encoding.step_of(event) == 0 and has(event, self._opened - met)
                 left = [event] if is_kept else []
             else:

@@ -115,6 +115,14 @@ class Run:
             aside.announce()
         return found and state.complete
 
+    def configure(self, configuration: Configuration) -> None:
+        """Replaces the hyperparameters of a run that is being written."""
+        try:
+            configuration.write(self.folder, self._author, self._aside, self._warn)
+        finally:
+            self._aside.announce()
+        self.appender.end_file()  # A live reader follows only the newest file.
+
     def events(self) -> Iterator[bytes]:
         return events_of(self.folder, self.appender.history)
 
@@ -127,7 +135,7 @@ class Run:
         for count, event in enumerate(self.events(), 1):
             kinds, step = points.kinds_in(event), encoding.step_of(event)
             if not kinds and points.is_layout(event):
-                layout.follow(event, keep_own=visit is not None and self._charts is None)
+                layout.follow(event, keep_own=visit is not None)
             for key, kind in kinds.items():
                 if key in of_log:
                     logged[key] = step

@@ -25,7 +25,7 @@ class Waiting(Deque[Tuple[int, float, List[Rendered]]]):
         self._size = 0
         self._lost: collections.Counter[str] = collections.Counter()
 
-    def add(self, step: int, values: list[Rendered], run: Run | None) -> None:
+    def add(self, step: int, when: float | None, values: list[Rendered], run: Run | None) -> None:
         held = 0 if run is None else run.appender.backlog.size
         if not self:
             self._size = 0
@@ -34,7 +34,7 @@ class Waiting(Deque[Tuple[int, float, List[Rendered]]]):
             if self._size + held > _MOST_BYTES:
                 self._lost.update(v.key for v in values if v.kind is not Kind.NUMBER)
                 values = [value for value in values if value.kind is Kind.NUMBER]
-        self.append((step, time.time(), values))
+        self.append((step, time.time() if when is None else when, values))
 
     def write_first(
         self, run: Run, write: Callable[[Run, int, float, Sequence[Rendered]], None]

@@ -43,7 +43,7 @@ class LogSource:
         """Disabled, it needs no LogReport, but still keeps the log of ours whole."""
         if not isinstance(self._argument, str):
             self.report = self._argument
-            self.is_ours = not internals.is_driven_by(trainer, self.report)
+            self.is_ours = self.report not in internals.log_reports_of(trainer)
             if enabled:
                 _with_file.add(self.report)
             return

@@ -82,6 +82,14 @@ class Loop:
         iteration: int = self.trainer.updater.iteration
         return iteration + (self._began_at == iteration)
 
+    def is_updating(self) -> bool:
+        """Whether the caller runs within this trainer's update, and not in another trainer."""
+        if self._began_at != self.trainer.updater.iteration:
+            return False
+        stack = internals.reporter_stack()
+        is_innermost = bool(stack) and stack[-1] is self.trainer.reporter
+        return is_innermost or internals.calling_trainer() in (self.trainer, None)
+
     def is_past_readers(self) -> bool:
         """Whether the caller runs where a LogReport would have seen this iteration."""
         return bool(internals.running_priority(self.trainer) < chainer.training.PRIORITY_READER)

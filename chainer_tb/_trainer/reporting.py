@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from typing import Any, Callable, Dict, Mapping
+from typing import Any, Callable, Dict, Mapping, NamedTuple
 
 import chainer
 from chainer.training import Trainer
@@ -27,6 +27,12 @@ class Inbox(Dict[str, Any]):
     def __init__(self, lacks: Callable[[str], bool]) -> None:
         super().__init__()
         self.lacks = lacks
+
+
+class Unthrottled(NamedTuple):
+    """Stands in the inbox for a value of our own, which comes too seldom to be held back."""
+
+    value: Any
 
 
 class UnknownObserver:
@@ -82,6 +88,12 @@ def _find_inboxes(stack: list[chainer.Reporter]) -> tuple[Inbox, ...]:
         if isinstance(inboxes, tuple):
             return inboxes
     return ()
+
+
+def deliver(trainer: Trainer, values: Mapping[str, Any]) -> None:
+    """Like `report`, but past the throttle, and also outside the trainer's scope."""
+    for inbox in _inboxes_of(trainer.reporter):
+        inbox.update((key, Unthrottled(value)) for key, value in values.items())
 
 
 def is_wanted(trainer: Trainer, key: str = "") -> bool:

@@ -10,9 +10,9 @@ from chainer.training import Trainer
 from .._selection import Selection
 from .._values.base import Value
 from .._values.embedding import Embedding
-from .._values.graph import Graph
 from .._values.render import KINDS
 from .._warnings import WarnOnce
+from .reporting import Unthrottled
 from .triggers import Schedule, TriggerArgument
 
 TriggersArgument = Union[Mapping[Any, TriggerArgument], None]
@@ -91,7 +91,7 @@ class Throttle:
     def _rule(self, key: str, value: object) -> _Rule | None:
         signature = key, type(value)
         if signature not in self._rule_for:
-            rules = [] if isinstance(value, Graph) else self._rules
+            rules = [] if isinstance(value, Unthrottled) else self._rules
             self._rule_for[signature] = next((r for r in rules if r.covers(*signature)), None)
         return self._rule_for[signature]
 

@@ -38,7 +38,7 @@ class Graph(Value):
         arrays = [output for output in outputs if output is not None]
         for output in outputs:
             shape = node.attr["_output_shapes"].list.shape.add(unknown_rank=output is None)
-            for size in () if output is None else output.shape:
+            for size in () if output is None else output.shape or ():
                 shape.dim.add(size=size)
         node.attr["shape"].s = ", ".join(str(array.shape) for array in arrays).encode()
         node.attr["dtype"].s = ", ".join(str(array.dtype) for array in arrays).encode()

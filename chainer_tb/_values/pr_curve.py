@@ -66,13 +66,17 @@ class PRCurve(Value):
         if self._thresholds < 2:
             raise ValueError(f"thresholds must be at least 2, not {self._thresholds!r}")
         counted = labels.ravel() != -1
+        weights = self._weights(labels.size)[counted]
         labels, scores = labels.ravel()[counted], scores.ravel()[counted].astype(float)
         if not np.isin(labels, (0, 1)).all():
             raise ValueError("labels must be 0, 1 or -1; for one class of many, pass t == k")
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError("scores must be in 0..1; pass logits through a sigmoid or softmax")
-        curve: Array = compute_curve(labels, scores, self._thresholds)
+        curve: Array = compute_curve(labels, scores, self._thresholds, weights)
         return curve
+
+    def _weights(self, count: int) -> Array:
+        return np.ones(count)
 
     def _from_counts(self) -> Array:
         counts = {name: on_host(data, name).astype(float) for name, data in self._counts.items()}

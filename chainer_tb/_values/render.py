@@ -83,6 +83,8 @@ def _render(key: str, value: object) -> Rendered:
                 _check_size(max(encoding.value_sizes(body)), MOST_TENSOR_BYTES)
             return Rendered(tag, value._kind, body)
         value = resolve(value)
+    if isinstance(value, (Value, Embedding)):  # A function has made it.
+        return _render(key, value)
     number = as_number(value)
     if number is None:
         shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""

@@ -16,7 +16,9 @@ from tests.support.training import child_env, in_child
 
 @contextlib.contextmanager
 def busy_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        server.listen()
         yield server.getsockname()[1]
 
 

@@ -193,3 +193,13 @@ def test_the_hook_is_there_for_one_update_and_gone_after_an_error(out):
     with pytest.raises(KeyboardInterrupt):
         train(out, 3, TensorboardReport(), ModelGraph(), hook=lambda *_: throw(KeyboardInterrupt))
     assert not chainer.get_function_hooks()
+
+
+def test_the_sums_that_a_backward_pass_makes_are_not_in_the_graph(out):
+    def update(main):
+        h = main.target(X)
+        main.update(lambda: F.sum(F.concat([F.relu(h), F.tanh(h)])))
+
+    run_custom(out, {"main": L.Linear(3, 3)}, update, ModelGraph())
+    functions = {node.op for node in graph(out).values()} - {"Input", "Parameter"}
+    assert functions == {"LinearFunction", "ReLU", "Tanh", "Concat", "Sum"}

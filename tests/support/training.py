@@ -17,10 +17,12 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 import numpy as np
+import pytest
 from chainer.training import extensions
 
 ROOT = Path(__file__).parents[2]
 EPOCH = 4
+CHAINER = int(chainer.__version__.split(".")[0])
 
 
 class Net(chainer.Chain):
@@ -33,7 +35,7 @@ class Net(chainer.Chain):
             self.l1 = L.Linear(3, 5)
             self.l2 = L.Linear(5, 2)
 
-    def forward(self, x):
+    def __call__(self, x):
         y = self.l2(F.relu(self.l1(x)))
         if self.hook:
             self.hook(self, x, y)
@@ -106,6 +108,13 @@ def at(iteration, action, priority=-200):
 
 def reporter(make_values, priority=0):
     return each_iteration(lambda now: chainer_tb.report(make_values(now)), priority)
+
+
+def needs(is_there, feature):
+    """Skips a test on a Chainer that lacks a feature."""
+    return pytest.mark.skipif(
+        not is_there, reason=f"Chainer {chainer.__version__} has no {feature}"
+    )
 
 
 def throw(error):

@@ -81,7 +81,8 @@ def test_audio(data, samples):
 def test_a_point_cloud_says_that_it_has_no_faces():
     value = written(Mesh(np.eye(3), colors=np.eye(3) * 2, config={"a": np.float32(1)}), "key_COLOR")
     data = MeshPluginData.FromString(value.metadata.plugin_data.content)
-    assert data.components == 1 << MeshPluginData.VERTEX | 1 << MeshPluginData.COLOR
+    components = bytes([7 << 3, 1 << MeshPluginData.VERTEX | 1 << MeshPluginData.COLOR])
+    assert value.metadata.plugin_data.content.endswith(components)
     assert data.json_config == '{"a": 1.0}'
     assert np.array_equal(make_ndarray(value.tensor), [np.eye(3) * 255])
 

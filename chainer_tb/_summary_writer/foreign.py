@@ -1,0 +1,78 @@
+"""Values from the arguments of tensorboardX's methods, where its conventions differ from ours."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+import numpy as np
+
+from .._values import binning
+from .._values.base import Array, on_device, on_host
+from .._values.embedding import Embedding
+from .._values.histogram import Histogram
+from .._values.image import Image
+from .._values.mesh import Mesh
+from .._values.pr_curve import PRCurve
+
+
+def scalar(value: Any) -> Any:
+    """Any array of one element counts."""
+    if getattr(value, "ndim", 0) and getattr(value, "size", 0) == 1:
+        return lambda: on_device(value).reshape(())
+    return value
+
+
+def histogram(values: Any, bins: Any = "tensorflow") -> Histogram:
+    """A number of bins or their edges are followed. A named method gives our own buckets."""
+    if bins is None or isinstance(bins, str):
+        return Histogram(values)
+    data = on_host(values)
+    counts, edges = np.histogram(data[np.isfinite(data)], bins)
+    return Histogram(counts=counts, edges=edges)
+
+
+def image(data: Any, dataformats: str, boxes: Any = None, labels: Any = None) -> Image:
+    array, layout = on_host(data), dataformats.upper()
+    if array.ndim == len(layout) + 1 and "N" not in layout:
+        layout = "N" + layout
+    elif array.ndim == 2:
+        layout = layout.replace("C", "")
+    if boxes is not None:
+        boxes = on_host(boxes, "box_tensor").reshape(-1, 4)[:, [1, 0, 3, 2]]
+    labels = [labels] if isinstance(labels, str) else labels
+    return Image(array, layout=layout, label_map=False, boxes=boxes, box_labels=labels, columns=8)
+
+
+def embedding(vectors: Any, rows: Any, images: Any, header: Sequence[str] | None) -> Embedding:
+    if header and rows is not None:
+        if any(len(row) != len(header) for row in rows):
+            raise ValueError(f"each row of metadata needs {len(header)} cells, like its header")
+        rows = dict(zip(header, zip(*rows)))
+    return Embedding(vectors, rows, images)
+
+
+def mesh(vertices: Any, faces: Any, colors: Any, config: Mapping[str, Any] | None) -> Mesh:
+    """Colours span 0..255, floats too."""
+    scaled = None if colors is None else on_host(colors, "colors") / 255
+    return Mesh(vertices, faces=faces, colors=scaled, config=config)
+
+
+class RawHistogram(Histogram):
+    def __init__(self, limits: Any, counts: Any, *statistics: Any) -> None:
+        self._parts = limits, counts, statistics
+
+    def _measure(self) -> binning.Buckets:
+        limits, counts, statistics = (on_host(part).astype(float) for part in self._parts)
+        if limits.ndim != 1 or limits.shape != counts.shape:
+            raise ValueError("bucket_limits and bucket_counts must have the same length")
+        return binning.Buckets(limits, counts, *statistics)
+
+
+class WeightedPRCurve(PRCurve):
+    def __init__(self, labels: Any, scores: Any, thresholds: int, weights: Any) -> None:
+        super().__init__(labels, scores, thresholds=thresholds)
+        self._given_weights = weights
+
+    def _weights(self, count: int) -> Array:
+        given = 1 if self._given_weights is None else self._given_weights
+        return np.broadcast_to(on_host(given, "weights").astype(float).ravel(), count)

@@ -1,0 +1,1 @@
+"""A folder for PYTHONPATH. Nothing here is imported under this package's name."""
