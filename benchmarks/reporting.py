@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from typing import Any
+import itertools
+from pathlib import Path
+from typing import Any, Callable, Iterator
 
 import chainer_tb
 
 import chainer
 import numpy as np
 import tensorboardX
-from tensorboardX.proto.event_pb2 import Event
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from measure import Replay, idle_trainer, peak_megabytes, scratch, seconds, show
 
@@ -37,8 +40,18 @@ def _trace(nodes: int) -> None:
         idle_trainer(out, 1, *extensions, work=forward).run()
 
 
-def _encode(data: Any) -> bytes:
-    return chainer_tb.Histogram(data)._encode("h")
+@contextlib.contextmanager
+def _writing() -> Iterator[tuple[Path, Callable[..., None]]]:
+    """A run's folder, and a function that writes the histograms of arrays to it."""
+    with scratch() as out, chainer_tb.Writer(out) as writer:
+        steps = itertools.count(1)
+
+        def write(*arrays: Any) -> None:
+            writer.write(
+                {str(n): chainer_tb.Histogram(a) for n, a in enumerate(arrays)}, next(steps)
+            )
+
+        yield out, write
 
 
 def _histogram() -> None:
@@ -48,34 +61,46 @@ def _histogram() -> None:
         writer = tensorboardX.SummaryWriter(str(out), comet_config={"disabled": True})
         theirs = seconds(lambda: writer.add_histogram("h", normal, 0))
         writer.close()
-    ours = seconds(lambda: _encode(normal), repeat=10)
-    least = 15 if np.__version__.startswith("1.") else 5
-    show("histogram of 10 million float32", ours * 1e3, "ms")
-    show("faster than add_histogram by", theirs / ours, "x", least=least)
-    show("against a plain copy", ours / seconds(normal.copy, repeat=10), "x")
-    show("its extra memory", peak_megabytes(lambda: _encode(normal)), "MB", most=16)
-    cases = {"normal": normal, "narrow": 1 + normal / 1000, "Cauchy": draw.standard_cauchy(SIZE)}
+    with _writing() as (_, write):
+        ours = seconds(lambda: write(normal), repeat=10)
+        show("histogram of 10 million float32", ours * 1e3, "ms")
+        show("against a plain copy", ours / seconds(normal.copy, repeat=10), "x", most=2.5)
+        show("faster than add_histogram by", theirs / ours, "x")
+        show("its extra memory", peak_megabytes(lambda: write(normal)), "MB", most=16)
+    cases = {
+        "normal": normal,
+        "narrow": 1 + normal / 1000,
+        "Cauchy": draw.standard_cauchy(SIZE),
+        "sorted": np.sort(draw.exponential(size=SIZE)),
+        "channel-striped": (normal.reshape(-1, 64) + draw.randn(64) * 3).ravel(),
+    }
     for name, data in cases.items():
         data = data.astype(np.float32)
-        histogram = Event.FromString(_encode(data)).summary.value[0].histo
+        with _writing() as (out, write):
+            write(data)
+            (histogram,) = EventAccumulator(str(out)).Reload().Histograms("0")
+        histogram = histogram.histogram_value
         below = np.cumsum([0, *histogram.bucket]) / SIZE
         read = np.interp([0.25, 0.5, 0.75], below, [histogram.min, *histogram.bucket_limit])
         true = np.quantile(data.astype(float), [0.25, 0.5, 0.75])
         error = 100 * np.abs(read - true).max() / (true[2] - true[0])
-        show(f"worst quartile of {name} data, of the interquartile range", error, "%", most=2)
+        show(f"worst quartile of {name} data, of the IQR", error, "%", most=2)
 
 
 def _resnet() -> None:
     model = chainer.links.ResNet50Layers(pretrained_model=None)
-    arrays = [parameter.array for parameter in model.params()]
-    ours = seconds(lambda: [_encode(array) for array in arrays])
+    draw = np.random.RandomState(0)  # As after training: no array is constant.
+    arrays = [draw.randn(*each.shape).astype(np.float32) for each in model.params()]
+    with _writing() as (_, write):
+        ours = seconds(lambda: write(*arrays), repeat=10)
     millions = sum(array.size for array in arrays) / 1e6
     show(
         f"histograms of ResNet-50: {len(arrays)} arrays, {millions:.1f} million values",
         ours * 1e3,
         "ms",
     )
-    show("against a plain copy", ours / seconds(lambda: [array.copy() for array in arrays]), "x")
+    copying = seconds(lambda: [array.copy() for array in arrays], repeat=10)
+    show("against a plain copy", ours / copying, "x", most=3)
 
 
 def _idle_report() -> None:

@@ -34,7 +34,9 @@ def test_on_the_old_stack_chainer_imports_first_and_nothing_is_patched():
     python("-c", "import chainer, chainer_tb")
     assert chainer._environment_check.__file__
     assert not hasattr(chainer.Summary.add, "__wrapped__")
-    assert all(module.np is np for name, module in sys.modules.items() if name.endswith(".as_strided"))
+    assert all(
+        module.np is np for name, module in sys.modules.items() if name.endswith(".as_strided")
+    )
 
 
 def test_optional_packages_are_not_imported():

@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import math
 import sys
+from types import FrameType
 from typing import Any, Callable, Iterator
 
 import chainer
@@ -97,6 +98,12 @@ def running_priority(trainer: Trainer) -> float:
         if frame.f_code is _TRAINER_CODE[0] and frame.f_locals["self"] is trainer:
             return float(getattr(frame.f_locals.get("entry"), "priority", -math.inf))
     return -math.inf
+
+
+def summarised_key(frame: FrameType) -> str | None:
+    """If `frame` is a DictSummary looking at a value, as for LogReport and Evaluator: its key."""
+    is_adding = frame.f_code is chainer.DictSummary.add.__code__
+    return str(frame.f_locals["k"]) if is_adding else None
 
 
 def calling_trainer() -> Trainer | None:

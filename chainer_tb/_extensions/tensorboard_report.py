@@ -25,7 +25,7 @@ from .._trainer.log_follower import LogExtension, LogFollower, Sink
 from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
 from .._trainer.throttle import Throttle, TriggersArgument
-from .._values.render import skip
+from .._values.render import KINDS, skip
 from .._warnings import WarnOnce, sparing
 from .._writer import Writer
 
@@ -132,6 +132,9 @@ class _Board(Sink):
 
     def forward(self) -> None:
         self._writer._work()
+        for key, value in self._loop.trainer.observation.items():
+            if isinstance(value, KINDS):  # A LogReport with `keys` has not looked at it.
+                self._inbox.setdefault(key, reporting.WRONG_REPORT)
 
     def end_iteration(self) -> None:
         if self._throttle:
@@ -201,10 +204,10 @@ class _Board(Sink):
         return bool(due)
 
     def _is_sound(self, key: str, value: object) -> bool:
-        if self._source.will_log(key, self._loop.trainer) and self._curves.writes(key):
+        if isinstance(value, reporting.Mistake):
+            skip(key, value.problem, self._warn)
+        elif self._source.will_log(key, self._loop.trainer) and self._curves.writes(key):
             skip(key, LOG_WINS, self._warn)
-        elif isinstance(value, reporting.UnknownObserver):
-            skip(key, reporting.UnknownObserver.PROBLEM, self._warn)
         else:
             return True
         return False

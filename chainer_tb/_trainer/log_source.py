@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 import chainer
+import numpy as np
 from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
@@ -76,7 +77,9 @@ class LogSource:
         if key in _ALWAYS_LOGGED:
             return True
         value = trainer.observation.get(key)
-        is_scalar = value is not None and getattr(value, "ndim", 0) == 0
+        is_scalar = (
+            np.isscalar(value) or isinstance(value, tuple) or getattr(value, "ndim", None) == 0
+        )
         return is_scalar and internals.keeps_key(self.report, key)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:

@@ -11,6 +11,7 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
+from .._values.render import KINDS
 
 # The attribute of a reporter that says where values go: to a tuple of inboxes for a trainer's
 # reporter, and further down the stack, marked by False, for any other, such as an Evaluator's.
@@ -35,13 +36,19 @@ class Unthrottled(NamedTuple):
     value: Any
 
 
-class UnknownObserver:
-    """Stands in the inbox for a value whose key could not be made."""
+class Mistake(NamedTuple):
+    """Stands in the inbox for a value that was reported in the wrong way."""
 
-    PROBLEM = (
-        "its observer is not known to the reporter. Pass a link of the model, or call "
-        "trainer.reporter.add_observer"
-    )
+    problem: str
+
+
+_UNKNOWN_OBSERVER = Mistake(
+    "its observer is not known to the reporter. Pass a link of the model, or call "
+    "trainer.reporter.add_observer"
+)
+WRONG_REPORT = Unthrottled(
+    Mistake("it was given to chainer.report, which keeps only numbers. Call chainer_tb.report")
+)
 
 
 def report(values: Mapping[str, Any], observer: object = None) -> None:
@@ -70,7 +77,7 @@ def report(values: Mapping[str, Any], observer: object = None) -> None:
     if observer is not None:
         name = internals.observer_name(stack[-1], observer)
         if name is None:
-            name, values = type(observer).__name__, dict.fromkeys(values, UnknownObserver())
+            name, values = type(observer).__name__, dict.fromkeys(values, _UNKNOWN_OBSERVER)
         prefix = name + "/"
     for inbox in inboxes:
         for key, value in values.items():
@@ -110,6 +117,17 @@ def set_inbox(trainer: Trainer, inbox: Inbox, is_open: bool) -> None:
 def _inboxes_of(reporter: chainer.Reporter) -> tuple[Inbox, ...]:
     return getattr(reporter, _INBOXES, None) or ()
 
+
+def _notice_wrong_report(value: object) -> None:
+    """LogReport and Evaluator drop a value of ours after asking for its `ndim`, which is this."""
+    key = internals.summarised_key(sys._getframe(1))
+    for inbox in () if key is None else _find_inboxes(internals.reporter_stack()):
+        inbox.setdefault(str(key), WRONG_REPORT)
+    raise AttributeError("ndim")
+
+
+for _kind in KINDS:
+    setattr(_kind, "ndim", property(_notice_wrong_report))  # noqa: B010
 
 _reporters: weakref.WeakSet[chainer.Reporter] = weakref.WeakSet()
 

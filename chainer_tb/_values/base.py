@@ -19,13 +19,23 @@ if TYPE_CHECKING:
 else:
     Array = np.ndarray
 
+#: Takes a remark on a value that is written all the same, to follow the value's key.
+Note = Callable[[str], None]
+
+#: Pictures, sound and graphs are served one at a time.
+MOST_MEDIA_BYTES = 64 << 20
+#: Of other values, TensorBoard passes up to 100 steps in one message of at most 256 MiB.
+MOST_TENSOR_BYTES = 2_500_000
+
 
 class Value:
     """Holds its arguments untouched: they are read and checked only if it is written."""
 
     _kind: ClassVar[Kind]
+    #: Once encoded. Each kind also refuses, before encoding, an input that could not fit.
+    _most_bytes: ClassVar[int] = MOST_MEDIA_BYTES
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         """The body of the event. Raises ValueError with a message for the user."""
         raise NotImplementedError
 
@@ -57,11 +67,18 @@ def _call_harmlessly(function: Callable[[], Any]) -> Any:
         np.random.set_state(numpy_state)
 
 
-def on_device(data: Any, name: str = "data") -> Any:
-    """`data` as a NumPy or CuPy array of real numbers, wherever it lives."""
+def on_device(data: Any, name: str = "data", most: int | None = None) -> Any:
+    """`data` as a NumPy or CuPy array of real numbers, wherever it lives.
+
+    More than `most` numbers are refused before any is copied.
+    """
     data = resolve(data)
+    if most is not None:
+        check_size(name, _count(data), most, "values")
     if isinstance(data, (list, tuple)):
-        data = [item if np.isscalar(item) else on_host(item, name) for item in data]
+        data = [item if np.isscalar(item) else on_host(item, name, most) for item in data]
+        if len({np.shape(item) for item in data if not np.isscalar(item)}) > 1:
+            raise ValueError(f"the items of {name} differ in shape")
     array = data if arrays.is_on_gpu(data) else np.asarray(data)
     if array.dtype.kind not in "biuf":
         raise ValueError(
@@ -70,10 +87,24 @@ def on_device(data: Any, name: str = "data") -> Any:
     return array
 
 
-def on_host(data: Any, name: str = "data") -> Array:
+def on_host(data: Any, name: str = "data", most: int | None = None) -> Array:
     """`data` as a NumPy array of real numbers."""
-    array: Array = arrays.to_host(on_device(data, name))
+    array: Array = arrays.to_host(on_device(data, name, most))
     return array
+
+
+def check_size(name: str, size: float, most: int, unit: str) -> None:
+    if size > most:
+        raise ValueError(
+            f"{name} has {size:,.0f} {unit}, and the limit is {most:,}. Report a part of it"
+        )
+
+
+def _count(data: Any) -> int:
+    if not isinstance(data, (list, tuple)):
+        size = getattr(data, "size", 1)
+        return size if isinstance(size, int) else 1
+    return len(data) if not data or np.isscalar(data[0]) else sum(map(_count, data))
 
 
 def shape_error(name: str, shape: tuple[int, ...], accepted: str) -> ValueError:

@@ -13,13 +13,16 @@ import PIL.ImageOps
 from .._compat.arrays import ARRAY_TYPES
 from .._events import encoding
 from . import pixels
-from .base import Array, on_host, resolve, shape_error
+from .base import Note, check_size, on_host, resolve, shape_error
 from .image import Image
 
 VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"
 
 #: The widest sprite that the projector loads.
 _SPRITE_SIDE = 8192
+_MOST_SPRITE_VALUES = 4 * _SPRITE_SIDE**2
+#: As text, these take about 256 MiB.
+_MOST_NUMBERS = 20_000_000
 
 
 class EmbeddingFiles(NamedTuple):
@@ -48,8 +51,8 @@ class Embedding:
         self._labels = labels
         self._images = images
 
-    def _files(self) -> EmbeddingFiles:
-        vectors = on_host(self._vectors, "vectors").astype(np.float32)
+    def _files(self, note: Note) -> EmbeddingFiles:
+        vectors = on_host(self._vectors, "vectors", _MOST_NUMBERS).astype(np.float32)
         if vectors.ndim != 2 or not vectors.size:
             raise shape_error("vectors", vectors.shape, "(N, D)")
         if not np.isfinite(vectors).all():
@@ -61,7 +64,7 @@ class Embedding:
         if self._labels is not None:
             files[LABELS] = _label_table(resolve(self._labels), len(vectors))
         if self._images is not None:
-            files[SPRITE], thumbnail = _sprite(resolve(self._images), len(vectors))
+            files[SPRITE], thumbnail = _sprite(resolve(self._images), len(vectors), note)
         return EmbeddingFiles(files, list(vectors.shape), thumbnail)
 
 
@@ -77,6 +80,8 @@ def _label_table(labels: Any, count: int) -> bytes:
             raise shape_error(str(name), (len(column),), f"({count},), one for each vector")
         # The projector expects a header if, and only if, there are several columns.
         columns.append([name, *column] if len(named) > 1 else list(column))
+    size = sum(len(label) for each in columns for label in each if isinstance(label, (str, bytes)))
+    check_size("labels", size, _MOST_NUMBERS, "characters")
     return "".join("\t".join(map(_cell, row)) + "\n" for row in zip(*columns)).encode()
 
 
@@ -89,18 +94,18 @@ def _cell(label: object) -> str:
     return encoding.valid_text(re.sub(breaks, lambda found: repr(found[0])[1:-1], text))
 
 
-def _sprite(images: Any, count: int) -> tuple[bytes, list[int]]:
+def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
     if not isinstance(images, Image):
-        array = on_host(images, "images")
+        array = on_host(images, "images", _MOST_SPRITE_VALUES)
         images = Image(array, layout="NHW" if array.ndim == 3 else "NCHW")
-    batch: Array = images._batch()
+    batch = images._pictures(note, _MOST_SPRITE_VALUES)
     if len(batch) != count:
         raise ValueError(f"there are {count} vectors but {len(batch)} images")
     # The projector needs a square sheet of square cells.
     side = math.ceil(math.sqrt(count))
-    cell = min(max(batch.shape[1:3]), _SPRITE_SIDE // side)
-    if batch.shape[1:3] != (cell, cell):
+    cell = min(max(max(picture.shape[:2]) for picture in batch), _SPRITE_SIDE // side)
+    if any(picture.shape[:2] != (cell, cell) for picture in batch):
         fitted = [PIL.ImageOps.pad(pixels.to_pillow(picture), (cell, cell)) for picture in batch]
-        batch = np.stack([np.asarray(picture) for picture in fitted]).reshape(count, cell, cell, -1)
-    sheet = pixels.grid(batch, side, gap=0, rows=side)
+        batch = [np.asarray(picture).reshape(cell, cell, -1) for picture in fitted]
+    sheet = pixels.grid(batch, side, gap=0, rows=side, most=_MOST_SPRITE_VALUES)
     return pixels.save(pixels.to_pillow(sheet), compress_level=3), [cell, cell]

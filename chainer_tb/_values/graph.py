@@ -10,7 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.graph_pb2 import GraphDef
 
 from .._events.points import Kind
-from .base import Value
+from .base import Note, Value
 
 
 class Graph(Value):
@@ -44,6 +44,6 @@ class Graph(Value):
         node.attr["dtype"].s = ", ".join(str(array.dtype) for array in arrays).encode()
         return name
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         body: bytes = Event(graph_def=self._graph.SerializeToString()).SerializeToString()
         return body

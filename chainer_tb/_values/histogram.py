@@ -5,12 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from tensorboardX.proto.summary_pb2 import HistogramProto, Summary
+from tensorboardX.proto.summary_pb2 import HistogramProto
 
 from .._events import encoding
 from .._events.points import Kind
 from . import binning
-from .base import Value, on_device, on_host, shape_error
+from .base import MOST_TENSOR_BYTES, Note, Value, on_device, on_host, shape_error
+
+# The numbers of fields in Event, Summary, Summary.Value and HistogramProto.
+_SUMMARY, _VALUE, _TAG, _HISTO, _BUCKET_LIMIT, _BUCKET = 5, 1, 1, 5, 6, 7
+_MOST_BUCKETS = MOST_TENSOR_BYTES // 16
 
 
 class Histogram(Value):
@@ -27,26 +31,29 @@ class Histogram(Value):
     """
 
     _kind = Kind.HISTOGRAM
+    _most_bytes = MOST_TENSOR_BYTES
 
     def __init__(self, data: Any = None, *, counts: Any = None, edges: Any = None) -> None:
         self._data = data
         self._counts = counts
         self._edges = edges
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         buckets = self._measure()
         # TensorBoard cannot draw a histogram with no bucket.
         limits, counts = (buckets.limits, buckets.counts) if len(buckets.counts) else ([0], [0])
         histogram = HistogramProto(
             min=buckets.low,
             max=buckets.high,
-            num=float(np.sum(counts)),
+            num=float(buckets.counts.sum()),
             sum=buckets.total,
             sum_squares=buckets.squares,
-            bucket_limit=np.asarray(limits, float).tolist(),
-            bucket=np.asarray(counts, float).tolist(),
-        )
-        return encoding.summary_body(Summary.Value(tag=tag, histo=histogram))
+        ).SerializeToString()
+        # The arrays are packed by hand, because protobuf would take them a number at a time.
+        for number, array in ((_BUCKET_LIMIT, limits), (_BUCKET, counts)):
+            histogram += encoding.field(number, np.asarray(array, "<f8").tobytes())
+        value = encoding.field(_TAG, tag.encode()) + encoding.field(_HISTO, histogram)
+        return encoding.field(_SUMMARY, encoding.field(_VALUE, value))
 
     def _measure(self) -> binning.Buckets:
         given = [part is not None for part in (self._data, self._counts, self._edges)]
@@ -57,8 +64,8 @@ class Histogram(Value):
         raise ValueError("give either data, or counts and edges")
 
     def _from_counts(self) -> binning.Buckets:
-        counts = on_host(self._counts, "counts").astype(float)
-        edges = on_host(self._edges, "edges").astype(float)
+        counts = on_host(self._counts, "counts", _MOST_BUCKETS).astype(float)
+        edges = on_host(self._edges, "edges", _MOST_BUCKETS + 1).astype(float)
         if counts.ndim != 1:
             raise shape_error("counts", counts.shape, "(B,)")
         if edges.shape != (len(counts) + 1,):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import PIL.ImageDraw
 
+from .._compat.arrays import ARRAY_TYPES
 from .._events.points import Kind
-from . import pixels
-from .base import Array, Value, on_host, resolve, shape_error
+from . import labels, pixels, ranges
+from .base import Array, Note, Value, check_size, on_host, resolve, shape_error
 
 
 class Image(Value):
@@ -18,7 +18,8 @@ class Image(Value):
     Args:
         data: An array or Variable of shape (C, H, W), (H, W) or (N, C, H, W), or a function
             that returns one. C is 1, 3 or 4. Floats span 0..1 and uint8 spans 0..255. Other
-            integers are a label map of shape (H, W) or (N, H, W).
+            integers are a label map of shape (H, W) or (N, H, W). The pictures in a list may
+            differ in size.
         layout: Another order of axes, such as ``"HWC"``, ``"NHWC"`` or ``"NHW"``.
         value_range: The values to show as black and white. The rest is clipped.
         mean, std: Shows ``data * std + mean``. Each is a number, one number a channel, or an
@@ -27,7 +28,9 @@ class Image(Value):
         label_map: Says whether the data are labels, where the dtype would mislead.
         boxes: Shape (R, 4), as ``(y_min, x_min, y_max, x_max)`` in pixels like ChainerCV's.
             For a batch, one such array a picture.
-        box_labels: A caption for each box, nested like `boxes`.
+        box_labels: A caption for each box, nested like `boxes`. It also gives the box's colour.
+        overlay: A label map of shape (H, W) to lay over the picture. For a batch, one a picture.
+        palette: Shape (K, 3): the colour of each label, in a map or on a box.
         columns: Pictures in a row of the grid. By default the grid is square.
 
     Example::
@@ -50,6 +53,8 @@ class Image(Value):
         boxes: Any = None,
         box_labels: Any = None,
         columns: int | None = None,
+        overlay: Any = None,
+        palette: Any = None,
     ) -> None:
         self._data = data
         self._layout = layout
@@ -61,66 +66,78 @@ class Image(Value):
         self._boxes = boxes
         self._box_labels = box_labels
         self._columns = columns
+        self._overlay = overlay
+        self._palette = palette
 
-    def _encode(self, tag: str) -> bytes:
-        sheet = pixels.grid(self._batch(), self._columns)
+    def _encode(self, tag: str, note: Note) -> bytes:
+        sheet = pixels.grid(self._pictures(note), self._columns)
         return pixels.image_body(tag, pixels.save(pixels.to_pillow(sheet), compress_level=3))
 
-    def _batch(self) -> Array:
-        """The pictures as (N, H, W, C) bytes."""
-        data = on_host(self._data)
-        batch, layout = self._labels(data) if self._is_label_map(data) else self._colours(data)
-        if self._boxes is None:
-            return batch
-        boxes, captions = resolve(self._boxes), resolve(self._box_labels)
-        if "N" not in layout:
-            boxes, captions = [boxes], [captions]
-        elif captions is None:
-            captions = [None] * len(batch)
-        if not len(boxes) == len(captions) == len(batch):
-            raise ValueError(
-                f"boxes and box_labels need one item for each of {len(batch)} pictures"
-            )
-        return np.stack([_draw_boxes(*parts) for parts in zip(batch, boxes, captions)])
+    def _pictures(self, note: Note, most: int = pixels.MOST_VALUES) -> list[Array]:
+        """Each picture as (H, W, C) bytes."""
+        parts, layout = self._parts(most)
+        colours = labels.Colours(self._palette)
+        if self._is_label_map(parts[0]):
+            check_size("in colour, it", 3 * sum(part.size for part in parts), most, "values")
+            batches = [self._labels(part, layout) for part in parts]
+            pictures = [colours.of_map(each[..., 0]) for batch, _ in batches for each in batch]
+        else:
+            batches = [self._values(part, layout) for part in parts]
+            value_range = ranges.checked(self._value_range, pixels.usual_range(parts[0]))
+            ranges.note_clipping([batch for batch, _ in batches], value_range, note)
+            pictures = [
+                each for batch, _ in batches for each in pixels.to_bytes(batch, value_range)
+            ]
+            pictures = [pixels.from_bgr(each) for each in pictures] if self._bgr else pictures
+
+        def for_each(given: Any, name: str) -> Any:
+            given = resolve(given)
+            if given is None or (len(parts) == 1 and "N" not in batches[0][1]):
+                return [given] * len(pictures)
+            if len(given) != len(pictures):
+                raise ValueError(f"{name} needs one item for each of {len(pictures)} pictures")
+            return given
+
+        if self._overlay is not None:
+            overlays = for_each(self._overlay, "overlay")
+            pictures = [labels.lay_over(*each, colours) for each in zip(pictures, overlays)]
+        if self._boxes is not None:
+            marks = for_each(self._boxes, "boxes"), for_each(self._box_labels, "box_labels")
+            pictures = [labels.draw_boxes(*each, colours) for each in zip(pictures, *marks)]
+        return pictures
+
+    def _parts(self, most: int) -> tuple[list[Array], str | None]:
+        """The data as one array, or as one a picture if those differ in size, and their layout."""
+        data = resolve(self._data)
+        items = [resolve(item) for item in data] if isinstance(data, (list, tuple)) else []
+        if (
+            all(isinstance(item, ARRAY_TYPES) for item in items)
+            and len({i.shape for i in items}) > 1
+        ):
+            check_size("data", sum(item.size for item in items), most, "values")
+            return [on_host(item) for item in items], self._layout and self._layout.replace("N", "")
+        array, layout = on_host(items or data, most=most), self._layout
+        lacks_n = items and isinstance(layout, str) and array.ndim == len(layout) + 1
+        return [array], f"N{layout}" if lacks_n else layout
 
     def _is_label_map(self, data: Array) -> bool:
         if self._label_map is not None:
             return self._label_map
-        scaled = any(option is not None for option in (self._value_range, self._mean, self._std))
-        return data.dtype.kind in "iu" and data.dtype != np.uint8 and not scaled
+        options = self._value_range, self._mean, self._std, self._overlay
+        is_scaled = any(option is not None for option in options)
+        return data.dtype.kind in "iu" and data.dtype != np.uint8 and not is_scaled
 
-    def _labels(self, data: Array) -> tuple[Array, str]:
-        batch, layout = pixels.arrange(data, self._layout, ["HW", "NHW", "NCHW"], "NHWC")
+    def _labels(self, data: Array, layout: str | None) -> tuple[Array, str]:
+        batch, layout = pixels.arrange(data, layout, ["HW", "NHW", "NCHW"], "NHWC")
         if batch.shape[-1] != 1:
             accepted = "(H, W), (N, H, W) or (N, 1, H, W); for integer pixels give value_range="
             raise shape_error("the label map", data.shape, accepted)
-        return pixels.colour_labels(batch), layout
+        return batch, layout
 
-    def _colours(self, data: Array) -> tuple[Array, str]:
-        batch, layout = pixels.arrange(data, self._layout, ["HW", "CHW", "NCHW"], "NHWC")
+    def _values(self, data: Array, layout: str | None) -> tuple[Array, str]:
+        batch, layout = pixels.arrange(data, layout, ["HW", "CHW", "NCHW"], "NHWC")
         if self._std is not None:
             batch = batch * pixels.per_channel(self._std, "std", batch, layout)
         if self._mean is not None:
             batch = batch + pixels.per_channel(self._mean, "mean", batch, layout)
-        batch = pixels.to_bytes(batch, self._value_range, data.dtype == np.uint8)
-        return pixels.from_bgr(batch) if self._bgr else batch, layout
-
-
-def _draw_boxes(picture: Array, boxes: Any, captions: Any) -> Array:
-    corners = on_host(boxes, "boxes")
-    if corners.size and (corners.ndim != 2 or corners.shape[1] != 4):
-        raise shape_error("boxes", corners.shape, "(R, 4) for each picture")
-    captions = resolve(captions)
-    if captions is not None and len(captions) != len(corners):
-        raise ValueError(f"there are {len(corners)} boxes but {len(captions)} box_labels")
-    canvas = pixels.to_pillow(picture).convert("RGBA" if picture.shape[-1] == 4 else "RGB")
-    draw = PIL.ImageDraw.Draw(canvas)
-    reach = 2 * max(canvas.size)
-    for number, box in enumerate(corners.astype(float)):
-        if np.isfinite(box).all():
-            box = np.clip(box, -reach, reach)
-            (top, bottom), (left, right) = sorted(box[::2]), sorted(box[1::2])
-            draw.rectangle((left, top, right, bottom), outline="red", width=1 + reach // 600)
-            if captions is not None:
-                draw.text((left + 2, top + 1), str(captions[number]), fill="red")
-    return np.asarray(canvas)
+        return batch, layout

@@ -11,7 +11,15 @@ from tensorboardX.proto.plugin_mesh_pb2 import MeshPluginData
 from .._events import encoding
 from .._events.points import Kind
 from . import pixels
-from .base import Array, Value, float_tensor, on_host, shape_error
+from .base import (
+    MOST_TENSOR_BYTES,
+    Array,
+    Note,
+    Value,
+    float_tensor,
+    on_host,
+    shape_error,
+)
 
 
 class Mesh(Value):
@@ -31,6 +39,7 @@ class Mesh(Value):
     """
 
     _kind = Kind.MESH
+    _most_bytes = MOST_TENSOR_BYTES
 
     def __init__(
         self,
@@ -45,7 +54,7 @@ class Mesh(Value):
         self._colors = colors
         self._config = config
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         vertices = _batched(self._vertices, "vertices", None)
         parts = {"VERTEX": vertices}
         if self._faces is not None:
@@ -56,7 +65,7 @@ class Mesh(Value):
             colors = _batched(self._colors, "colors", len(vertices))
             if colors.shape != vertices.shape:
                 raise shape_error("colors", colors.shape[1:], f"{vertices.shape[1:]}, one a vertex")
-            parts["COLOR"] = pixels.to_bytes(colors, None, colors.dtype.kind in "iu")
+            parts["COLOR"] = pixels.to_bytes(colors, (0, 255 if colors.dtype.kind in "iu" else 1))
         # The dashboard waits for every part that the field `components` names, and for all three
         # without it. tensorboardX's proto lacks that field, number 7.
         components = bytes([7 << 3, sum(1 << MeshPluginData.ContentType.Value(p) for p in parts)])
@@ -74,7 +83,7 @@ class Mesh(Value):
 
 
 def _batched(data: Any, name: str, batch: int | None) -> Array:
-    array = on_host(data, name)
+    array = on_host(data, name, MOST_TENSOR_BYTES // 4)
     fits = array.ndim == 2 or (array.ndim == 3 and batch in (None, len(array)))
     if not (fits and array.size and array.shape[-1] == 3):
         raise shape_error(name, array.shape, f"(N, 3) or ({batch or 'B'}, N, 3)")

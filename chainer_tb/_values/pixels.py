@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import colorsys
 import io
 import math
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 import PIL.Image
 from tensorboardX.proto.summary_pb2 import Summary
 
 from .._events import encoding
-from .base import Array, on_host, shape_error
+from .base import Array, check_size, on_host, shape_error
+
+#: Of a picture or a grid: height times width times channels. 8,192 squared.
+MOST_VALUES = 1 << 26
 
 _GAP = 2
 
@@ -42,55 +44,49 @@ def arrange(array: Array, layout: str | None, defaults: list[str], axes: str) ->
     )
 
 
-def to_bytes(pixels: Array, value_range: tuple[float, float] | None, is_uint8: bool) -> Array:
+def to_bytes(pixels: Array, value_range: tuple[float, float]) -> Array:
     """Maps `value_range` to 0..255 and clips the rest. NaN becomes 0."""
-    if value_range is None and pixels.dtype == np.uint8:
+    low, high = value_range
+    if pixels.dtype == np.uint8 and (low, high) == (0, 255):
         return pixels
-    low, high = (0, 255 if is_uint8 else 1) if value_range is None else map(float, value_range)
-    if not -math.inf < low < high < math.inf:
-        raise ValueError(f"value_range must be (low, high) with low < high, not {value_range!r}")
-    wide = pixels.astype(np.promote_types(pixels.dtype, np.float32))
-    scaled = np.nan_to_num((wide - low) * (255 / (high - low)))
-    rounded: Array = np.rint(np.clip(scaled, 0, 255)).astype(np.uint8)
+    scaled = pixels.astype(np.promote_types(pixels.dtype, np.float32))
+    scaled -= low
+    scaled *= 255 / (high - low)
+    np.minimum(np.fmax(scaled, 0, out=scaled), 255, out=scaled)
+    rounded: Array = np.rint(scaled, out=scaled).astype(np.uint8)
     return rounded
+
+
+def usual_range(pixels: Array) -> tuple[float, float]:
+    return (0, 255) if pixels.dtype == np.uint8 else (0, 1)
 
 
 def from_bgr(pixels: Array) -> Array:
     return pixels if pixels.shape[-1] == 1 else pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]]
 
 
-def label_colour(label: int) -> tuple[int, int, int]:
-    """A fixed colour for each label. Negative labels, which Chainer ignores, are black."""
-    if label < 0:
-        return 0, 0, 0
-    # Irrational strides keep neighbouring labels far apart and distant ones from coinciding.
-    hue = (0.6 + label * 0.6180339887) % 1
-    saturation = 0.95 - 0.5 * ((label * 0.4142135624) % 1)
-    value = 0.55 + 0.45 * ((label * 0.7320508076) % 1)
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, value))
-    return red, green, blue
-
-
-def colour_labels(labels: Array) -> Array:
-    """(N, H, W, 1) labels as (N, H, W, 3) colours."""
-    present, index = np.unique(labels, return_inverse=True)
-    palette = np.array([label_colour(int(label)) for label in present], np.uint8)
-    colours: Array = palette[index.reshape(labels.shape[:-1])]
-    return colours
-
-
-def grid(batch: Array, columns: int | None = None, gap: int = _GAP, rows: int = 0) -> Array:
-    """(N, H, W, C) pictures as one, row by row."""
-    count, height, width, channels = batch.shape
+def grid(
+    pictures: Sequence[Array] | Array,
+    columns: int | None = None,
+    gap: int = _GAP,
+    rows: int = 0,
+    most: int = MOST_VALUES,
+) -> Array:
+    """(H, W, C) pictures as one, row by row. Each stands at the top left of an equal cell."""
+    count = len(pictures)
+    height, width, channels = np.max([picture.shape for picture in pictures], axis=0).tolist()
     if columns is not None and columns < 1:
         raise ValueError(f"columns must be at least 1, not {columns!r}")
     columns = min(count, columns or math.ceil(math.sqrt(count)))
     rows = max(rows, math.ceil(count / columns))
     size = (rows * (height + gap) - gap, columns * (width + gap) - gap, channels)
+    check_size("the grid", size[0] * size[1] * channels, most, "values")
     sheet = np.full(size, 128, np.uint8)
-    for number, picture in enumerate(batch):
+    for number, picture in enumerate(pictures):
         top, left = number // columns * (height + gap), number % columns * (width + gap)
-        sheet[top : top + height, left : left + width] = picture
+        cell = sheet[top : top + picture.shape[0], left : left + picture.shape[1]]
+        cell[..., 3:] = 255  # Opaque, if only other pictures have alpha.
+        cell[..., : max(3, picture.shape[2])] = picture
     return sheet
 
 

@@ -10,7 +10,18 @@ from tensorboardX.summary import compute_curve
 
 from .._events import encoding
 from .._events.points import Kind
-from .base import Array, Value, float_tensor, on_host, shape_error
+from .base import (
+    MOST_TENSOR_BYTES,
+    Array,
+    Note,
+    Value,
+    check_size,
+    float_tensor,
+    on_host,
+    shape_error,
+)
+
+_MOST_THRESHOLDS = MOST_TENSOR_BYTES // 24
 
 
 class PRCurve(Value):
@@ -30,6 +41,7 @@ class PRCurve(Value):
     """
 
     _kind = Kind.PR_CURVE
+    _most_bytes = MOST_TENSOR_BYTES
 
     def __init__(
         self,
@@ -47,7 +59,7 @@ class PRCurve(Value):
         self._thresholds = thresholds
         self._counts = {"tp": tp, "fp": fp, "tn": tn, "fn": fn}
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         given = [part is not None for part in (self._labels, self._scores, *self._counts.values())]
         if given == [True] * 2 + [False] * 4:
             curve = self._from_scores()
@@ -65,6 +77,7 @@ class PRCurve(Value):
             raise shape_error("scores", scores.shape, f"{labels.shape}, like labels")
         if self._thresholds < 2:
             raise ValueError(f"thresholds must be at least 2, not {self._thresholds!r}")
+        check_size("the curve", self._thresholds, _MOST_THRESHOLDS, "thresholds")
         counted = labels.ravel() != -1
         weights = self._weights(labels.size)[counted]
         labels, scores = labels.ravel()[counted], scores.ravel()[counted].astype(float)
@@ -79,7 +92,10 @@ class PRCurve(Value):
         return np.ones(count)
 
     def _from_counts(self) -> Array:
-        counts = {name: on_host(data, name).astype(float) for name, data in self._counts.items()}
+        counts = {
+            name: on_host(data, name, _MOST_THRESHOLDS).astype(float)
+            for name, data in self._counts.items()
+        }
         tp, fp, tn, fn = counts.values()
         for name, array in counts.items():
             if array.ndim != 1 or len(array) < 2 or array.shape != tp.shape:

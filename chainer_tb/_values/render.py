@@ -13,7 +13,7 @@ from .._numbers import as_number
 from .._warnings import ChainerTBWarning, WarnOnce
 from . import parameters
 from .audio import Audio
-from .base import Value, resolve
+from .base import Value, check_size, resolve
 from .embedding import Embedding, EmbeddingFiles
 from .figure import Figure
 from .histogram import Histogram
@@ -24,11 +24,6 @@ from .text import Text
 from .video import Video
 
 KINDS = (Audio, Embedding, Figure, Histogram, Image, Mesh, PRCurve, Text, Video)
-
-#: Pictures, sound and graphs are served one at a time.
-MOST_MEDIA_BYTES = 64 << 20
-#: Of other values, TensorBoard passes up to 100 steps in one message of at most 256 MiB.
-MOST_TENSOR_BYTES = 2_500_000
 
 
 class Rendered(NamedTuple):
@@ -51,7 +46,7 @@ def render(values: Iterable[tuple[Any, object]], warn: WarnOnce) -> list[Rendere
             if isinstance(value, chainer.Link):
                 rendered += render(parameters.of_link(str(key), value, warn).items(), warn)
             else:
-                rendered.append(_render(str(key), value))
+                rendered.append(_render(str(key), value, warn))
         except ChainerTBWarning:  # The user has made errors of them.
             raise
         except Exception as error:
@@ -63,28 +58,28 @@ def skip(key: str, problem: str, warn: WarnOnce) -> None:
     warn(("value", key), f"The value {key!r} is skipped: {problem}.")
 
 
-def _render(key: str, value: object) -> Rendered:
+def _render(key: str, value: object, warn: WarnOnce) -> Rendered:
     """Raises ValueError for a value that cannot be shown, and whatever its functions raise."""
     tag = encoding.valid_text(key)
     number = as_number(value)
     if number is not None:
         return Rendered(tag, Kind.NUMBER, number)
+
+    def note(remark: str) -> None:
+        warn(("note", key), f"The value {key!r} {remark}.")
+
     with np.errstate(all="ignore"):
         if isinstance(value, Embedding):
-            files = value._files()
-            _check_size(max(map(len, files.files.values())), 4 * MOST_MEDIA_BYTES)
-            return Rendered(tag, Kind.EMBEDDING, files)
+            return Rendered(tag, Kind.EMBEDDING, value._files(note))
         if isinstance(value, Value):
-            body = value._encode(tag)
-            _check_size(len(body), MOST_MEDIA_BYTES)
-            if len(body) > MOST_TENSOR_BYTES and isinstance(
-                value, (Histogram, Mesh, PRCurve, Text)
-            ):
-                _check_size(max(encoding.value_sizes(body)), MOST_TENSOR_BYTES)
+            body = value._encode(tag, note)
+            if len(body) > value._most_bytes:  # Each array of a mesh is served by itself.
+                size = max(encoding.value_sizes(body), default=len(body))
+                check_size("once encoded, it", size, value._most_bytes, "bytes")
             return Rendered(tag, value._kind, body)
         value = resolve(value)
     if isinstance(value, (Value, Embedding)):  # A function has made it.
-        return _render(key, value)
+        return _render(key, value, warn)
     number = as_number(value)
     if number is None:
         shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
@@ -93,11 +88,3 @@ def _render(key: str, value: object) -> Rendered:
             f"wrapping it in one of {', '.join(kind.__name__ for kind in KINDS)}"
         )
     return Rendered(tag, Kind.NUMBER, number)
-
-
-def _check_size(size: int, most: int) -> None:
-    if size > most:
-        raise ValueError(
-            f"it takes {size:,} bytes, and the limit for TensorBoard to serve this kind is "
-            f"{most:,}. Report a part of it"
-        )

@@ -10,7 +10,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from .._events import encoding
 from .._events.points import Kind
-from .base import Value, resolve
+from .base import MOST_TENSOR_BYTES, Note, Value, check_size, resolve
 
 
 class Text(Value):
@@ -26,14 +26,17 @@ class Text(Value):
     """
 
     _kind = Kind.TEXT
+    _most_bytes = MOST_TENSOR_BYTES
 
     def __init__(self, text: Any, *, markdown: bool = False) -> None:
         self._text = text
         self._markdown = markdown
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         text = resolve(self._text)
-        text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else str(text)
+        text = text if isinstance(text, bytes) else str(text)
+        check_size("the text", len(text), MOST_TENSOR_BYTES, "characters")
+        text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
         # TensorBoard renders all text as Markdown. A code fence would lose tabs.
         source = text if self._markdown else f"<pre><code>{escape(text)}</code></pre>"
         return encoding.summary_body(text_value(tag, source))

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._events.points import Kind
-from . import pixels
-from .base import Value, on_host
+from . import pixels, ranges
+from .base import Note, Value, check_size, on_host
 
 
 class Video(Value):
@@ -44,14 +42,17 @@ class Video(Value):
         self._value_range = value_range
         self._bgr = bgr
 
-    def _encode(self, tag: str) -> bytes:
+    def _encode(self, tag: str, note: Note) -> bytes:
         if not self._fps > 0:
             raise ValueError(f"fps must be above 0, not {self._fps!r}")
-        data = on_host(self._data)
+        data = on_host(self._data, most=4 * pixels.MOST_VALUES)
         clips, _ = pixels.arrange(data, self._layout, ["THW", "TCHW", "NTCHW"], "TNHWC")
-        clips = pixels.to_bytes(clips, self._value_range, data.dtype == np.uint8)[..., :3]
-        clips = pixels.from_bgr(clips) if self._bgr else clips
-        first, *rest = (pixels.to_pillow(pixels.grid(moment)) for moment in clips)
+        check_size("the video", clips.size / clips.shape[-1], pixels.MOST_VALUES, "pixels")
+        value_range = ranges.checked(self._value_range, pixels.usual_range(data))
+        ranges.note_clipping([clips], value_range, note)
+        moments = (pixels.to_bytes(moment[..., :3], value_range) for moment in clips)
+        sheets = (pixels.grid(pixels.from_bgr(each) if self._bgr else each) for each in moments)
+        first, *rest = map(pixels.to_pillow, sheets)
         # Browsers slow a frame of under 20 ms down to 100 ms.
         duration = max(20, round(1000 / self._fps))
         gif = pixels.save(

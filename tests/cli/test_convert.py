@@ -46,7 +46,8 @@ def test_a_second_run_changes_nothing_even_after_a_move(out, tmp_path):
     write_log(out / "log", entries(1, 2))
     write_log(out / "args", '{"lr": 0.1}')
     convert(out)
-    moved = out.rename(tmp_path / "moved")
+    moved = tmp_path / "moved"
+    out.rename(moved)
     before = tree(moved)
     assert convert(moved) == (0, counts(unchanged=1), [])
     assert tree(moved) == before

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import multiprocessing
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 from tests.support.events import assert_exact, tree
 from tests.support.training import (
     at,
+    before_training,
     dataset,
     in_child,
     log_of,
@@ -40,7 +42,7 @@ def test_orphaned_iterator_workers_do_not_block_a_resume(out, tmp_path):
         iterator = chainer.iterators.MultiprocessIterator(dataset(), 2, n_processes=1)
         for _ in range(2):  # The first batch is made without the workers.
             iterator.next()
-        workers = [worker.pid for worker in iterator._prefetch_loop._pool._pool]
+        workers = [worker.pid for worker in multiprocessing.active_children()]
         for pid in workers:
             os.kill(pid, signal.SIGSTOP)  # So that it surely outlives its parent.
         (tmp_path / "workers").write_text(" ".join(map(str, workers)))
@@ -69,7 +71,9 @@ def test_a_file_system_without_locks_works(out, monkeypatch):
     assert_exact(out / "tb", log_of(train(out, 3)))
 
 
-@pytest.mark.parametrize("stage", ["initialize", "before training"])
+@pytest.mark.parametrize(
+    "stage", ["initialize", pytest.param("before training", marks=before_training)]
+)
 def test_a_failure_that_skips_finalize_leaves_the_folder_free(out, stage):
     def fail(trainer):
         raise KeyError
@@ -77,7 +81,8 @@ def test_a_failure_that_skips_finalize_leaves_the_folder_free(out, stage):
     broken = make_trainer(out, 3, chainer_tb.TensorboardReport())
     if stage == "initialize":
         fail.initialize = fail
-    broken.extend(fail, priority=-500, call_before_training=True)
+    options = {} if stage == "initialize" else {"call_before_training": True}
+    broken.extend(fail, priority=-500, **options)
     with pytest.raises(KeyError):
         broken.run()
     assert_exact(out / "tb", log_of(train(out, 3)))

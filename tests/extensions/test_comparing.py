@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import re
 import shutil
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 
 from tests.support.board import eventually, serve
-from tests.support.events import assert_exact, charts, steps
+from tests.support.events import assert_exact, charts, steps, tree
 from tests.support.training import each_iteration, log_of, reporter, train
 
 
@@ -182,3 +183,54 @@ def test_own_charts_bands_and_turning_the_layout_off(out):
     assert run(False, 9, 8) == {}
     run(False, 4, None)
     assert not steps(out / "tb", "custom_scalars__config__")
+
+
+def test_none_nan_and_inf_leave_a_column_that_can_be_sorted(out, loader):
+    for name, clip in {"a": 5, "b": None, "c": 1.5, "d": np.nan, "e": -np.inf}.items():
+        train(out / name, 1, TensorboardReport(hparams={"clip": clip, "name": name}))
+    assert [config(out / name)["hparams"]["clip"] for name in "bde"] == [None, "nan", "-inf"]
+    with serve(out, loader) as board:
+        eventually(lambda: len(board.hparams()), 5)
+        rows = board.hparams(colParams=[{"hparam": "clip", "order": "ORDER_ASC"}])
+        assert list(rows)[:2] == ["c/tb", "a/tb"] and rows["d/tb"]["hparams"] == {"name": "d"}
+        (page,) = board.get("plugin/text/text", run="e/tb", tag="chainer_tb/config")
+        assert "<code>-inf</code>" in page["text"]
+
+
+def test_an_object_shows_its_class_and_never_its_address(out):
+    given = {
+        "init": chainer.initializers.HeNormal(),
+        "nested": [object()],
+        "partial": functools.partial(config, 1),
+        object(): "at 0x10",
+    }
+    train(out, 1, TensorboardReport(hparams=given))
+    assert config(out)["hparams"] == {
+        "init": "HeNormal",
+        "nested": ["object"],
+        "partial": "functools.partial(<function config>, 1)",
+        "object": "at 0x10",
+    }
+
+
+def test_credentials_are_masked_in_all_that_is_written(out):
+    names = (
+        "password api_key apiKey access_token WANDB_API_KEY db.passwd token aws_secret_access_key"
+    )
+    secret = dict.fromkeys(names.split(), "not-real")
+    ordinary = {
+        "eos_token": "</s>",
+        "max_tokens": 5,
+        "tokens": "a",
+        "password_file": "b",
+        "key": "c",
+    }
+    more = {
+        "credentials": {"a": ["not-real"]},
+        "url": "postgres://me:not-real@db/x",
+        "secret": None,
+    }
+    train(out, 1, TensorboardReport(hparams={**secret, **ordinary, **more}), snapshot=1)
+    assert not any(b"not-real" in content for content, _ in tree(out).values())
+    masked = {"credentials": {"a": ["***"]}, "url": "postgres://me:***@db/x", "secret": None}
+    assert config(out)["hparams"] == {**dict.fromkeys(secret, "***"), **ordinary, **masked}

@@ -15,7 +15,6 @@ from chainer_tb import (
     report,
 )
 
-import chainer
 import numpy as np
 import pytest
 from chainer.training import extensions
@@ -41,6 +40,8 @@ from tests.support.training import (
     log_of,
     make_trainer,
     reporter,
+    save,
+    saved,
     sigkill,
     throw,
     train,
@@ -109,9 +110,9 @@ def test_a_full_disk_warns_once_and_the_missed_entries_follow_in_a_new_file(out,
 
 def test_a_snapshot_taken_while_writing_fails_resumes_exactly(out):
     def snapshot():
-        state = chainer.serializers.npz.serialize(trainer)
+        state = saved(trainer)
         limit(None)
-        chainer.serializers.save_npz(str(out / "snapshot_iter_5"), state)
+        save(out / "snapshot_iter_5", state)
 
     with pytest.warns(ChainerTBWarning), disk_limit() as limit:
         more = at(2, lambda: limit(0)), at(5, snapshot)

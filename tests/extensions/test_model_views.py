@@ -13,7 +13,7 @@ from chainer.training import extensions
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from tests.support.events import read_events, scalars, steps, values
-from tests.support.training import Net, at, caught, dataset, make_trainer, throw, train
+from tests.support.training import CHAINER, Net, at, caught, dataset, make_trainer, throw, train
 
 X = np.ones((2, 3), np.float32)
 
@@ -111,7 +111,7 @@ def test_the_graph_is_the_forward_pass_nested_by_link(out):
         extensions.Evaluator(batches, L.Classifier(Net())),
         trigger=(1, "iteration"),
         priority=999,
-        call_before_training=True,
+        **({"call_before_training": True} if CHAINER >= 7 else {}),
     )
     trainer.extend(ModelGraph(), trigger=(9, "epoch"))
     trainer.run()

@@ -12,7 +12,16 @@ import pytest
 from chainer.training import extensions
 
 from tests.support.events import assert_exact, scalars, steps
-from tests.support.training import at, caught, each_iteration, log_of, make_trainer, reporter, train
+from tests.support.training import (
+    at,
+    caught,
+    each_iteration,
+    log_of,
+    make_trainer,
+    reporter,
+    saved,
+    train,
+)
 
 PIXEL = np.zeros((1, 1))
 
@@ -214,7 +223,7 @@ def test_seeded_training_ends_with_bit_identical_weights(out):
         np.random.seed(1)
         trainer = make_trainer(out, 14, *more, net=Noisy(), validate=True, snapshot=5)
         trainer.run()
-        state = chainer.serializers.npz.serialize(trainer.updater)
+        state = saved(trainer.updater)
         return {name: array.tobytes() for name, array in state.items() if array.dtype != object}
 
     everything = [
@@ -226,3 +235,16 @@ def test_seeded_training_ends_with_bit_identical_weights(out):
     ]
     assert weights() == weights(*everything)
     assert len(steps(out / "tb", "main/predictor/image")) == 14
+
+
+@pytest.mark.parametrize("where", ["training", "validation", "past the keys of the log"])
+def test_a_kind_given_to_chainer_report_gets_one_warning(out, where):
+    def hook(net, x, y):
+        if chainer.config.train == (where != "validation"):
+            chainer.report({"picture": Image(PIXEL)}, net)
+
+    log = extensions.LogReport(["main/loss"] if "keys" in where else None)
+    with caught() as messages:
+        train(out, 9, log, throttled(), hook=hook, validate=True, log=None)
+    assert len(messages) == 1 and "predictor/picture'" in messages[0]
+    assert "chainer_tb.report" in messages[0]

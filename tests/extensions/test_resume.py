@@ -8,7 +8,6 @@ import warnings
 
 from chainer_tb import ChainerTBWarning, TensorboardReport, Text
 
-import chainer
 import numpy as np
 import pytest
 from chainer.training import extensions, triggers
@@ -27,13 +26,17 @@ from tests.support.events import (
     tree,
 )
 from tests.support.training import (
+    CHAINER,
     at,
     in_child,
     load,
     log_file,
     log_of,
     make_trainer,
+    needs,
     reporter,
+    save,
+    saved,
     sigkill,
     throw,
     train,
@@ -54,6 +57,7 @@ def test_resume_after_sigkill(out, resume, stop):
 
 
 @pytest.mark.parametrize("stop", [6, 10])
+@needs(CHAINER >= 7, "autoload")
 def test_autoload(out, stop):
     def run(stop):
         trainer = make_trainer(out, stop, *with_text())
@@ -157,10 +161,14 @@ def test_a_crash_at_any_file_operation_of_a_resume(tmp_path):
     before = scalars_in(read_events(start / "tb") + set_aside(start / "tb"))["main/loss"]
 
     def resume_and_die(out, count):
+        def before(frame, event, function):
+            if event == "c_call" and function in operations and next(calls) == count:
+                sigkill()
+
         calls = itertools.count(1)
-        operations = ("open", "os.rename", "os.truncate", "os.mkdir", "os.remove")
+        operations = (open, os.open, os.replace, os.ftruncate, os.mkdir, os.unlink, os.fsync)
         trainer = load(make_trainer(out, 8, *with_text(hparams={"a": 2})), 8)
-        sys.addaudithook(lambda name, _: name in operations and next(calls) == count and sigkill())
+        sys.setprofile(before)
         trainer.run()
 
     for count in itertools.count(1):
@@ -175,7 +183,7 @@ def test_a_crash_at_any_file_operation_of_a_resume(tmp_path):
 
 
 def test_files_of_others_are_never_touched(out):
-    with SummaryWriter(str(out / "tb"), comet_config={"disabled": True}) as writer:
+    with SummaryWriter(str(out / "tb")) as writer:
         writer.add_scalar("theirs", 1, 1)
     for name in ("config.json", "projector_config.pbtxt", "notes.txt"):
         (out / "tb" / name).write_text("# mine")
@@ -207,12 +215,18 @@ def test_an_unregistered_log_report_resumes_in_mid_window(out):
         return log.log
 
     whole, resumed = run(8), run(8, resume=True)
-    assert [e["main/loss"] for e in resumed] == pytest.approx([e["main/loss"] for e in whole])
+    assert [e["iteration"] for e in resumed] == [4, 8]
+    if CHAINER >= 5:  # Before, a LogReport loads its running sums as integers.
+        assert [e["main/loss"] for e in resumed] == pytest.approx([e["main/loss"] for e in whole])
     assert_exact(out / "tb", resumed)
 
 
 @pytest.mark.parametrize(
-    "trigger", [lambda: triggers.ManualScheduleTrigger(2, "iteration"), triggers.OnceTrigger]
+    "trigger",
+    [
+        lambda: triggers.ManualScheduleTrigger(2, "iteration"),
+        pytest.param(lambda: triggers.OnceTrigger(), marks=needs(CHAINER >= 6, "OnceTrigger")),
+    ],
 )
 def test_a_trigger_that_has_finished_still_resumes(out, trigger):
     for seed in (0, 1):
@@ -229,6 +243,7 @@ def test_a_snapshot_that_runs_before_the_log_report(out):
     assert_exact(out / "tb", log_of(train(out, 6, resume=4)))
 
 
+@needs(CHAINER >= 6, "snapshot_on_error")
 def test_a_snapshot_on_error(out):
     snapshot = extensions.snapshot(snapshot_on_error=True)
     with pytest.raises(KeyError):
@@ -247,10 +262,10 @@ def test_a_roll_back_in_the_middle_of_training(out):
 
 def test_a_snapshot_of_a_newer_format_is_refused(out):
     trainer = train(out, 2)
-    state = chainer.serializers.npz.serialize(trainer)
+    state = saved(trainer)
     assert state["extensions/TensorboardReport/format_version"] == 1
     state["extensions/TensorboardReport/format_version"] = 2
-    chainer.serializers.save_npz(str(out / "snapshot_iter_2"), state)
+    save(out / "snapshot_iter_2", state)
     with pytest.raises(RuntimeError, match=r"version 2.*Upgrade"):
         train(out, 4, resume=2)
 

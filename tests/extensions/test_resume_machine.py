@@ -42,7 +42,7 @@ class Job(RuleBasedStateMachine):
     )
     def train(self, data, length, period, own_period, crash, torn):
         self.runs = run = self.runs + 1
-        resume = data.draw(st.sampled_from([*reversed(self.snapshots), None]))
+        resume = data.draw(st.sampled_from([*reversed(list(self.snapshots)), None]))
         authors = self.snapshots.get(resume, [])
         start, stop = len(authors), len(authors) + length
         trainer = make_trainer(

@@ -10,7 +10,15 @@ import pytest
 from chainer.training import extensions
 
 from tests.support.events import assert_exact, read_events, scalars, steps, tree
-from tests.support.training import at, caught, each_iteration, log_of, make_trainer, train
+from tests.support.training import (
+    at,
+    before_training,
+    caught,
+    each_iteration,
+    log_of,
+    make_trainer,
+    train,
+)
 
 
 def train_with_extra(out, extra, stop=3, **options):
@@ -92,6 +100,7 @@ def test_an_entry_without_a_usable_step_is_skipped(out, bad):
     assert steps(out / "tb", "main/loss") == [1, 3]
 
 
+@before_training
 def test_the_entry_from_before_training_is_written(out):
     trainer = make_trainer(out, 2, TensorboardReport(), log=None)
     trainer.extend(extensions.LogReport(trigger=(1, "iteration")), call_before_training=True)

@@ -61,10 +61,10 @@ class Board:
             if points
         }
 
-    def hparams(self):
+    def hparams(self, **more):
         """The rows of the HParams table, by run."""
         statuses = ["STATUS_UNKNOWN", "STATUS_SUCCESS", "STATUS_FAILURE", "STATUS_RUNNING"]
-        request = {"experimentName": "", "allowedStatuses": statuses, "sliceSize": 100}
+        request = {"experimentName": "", "allowedStatuses": statuses, "sliceSize": 100, **more}
         groups = self.get("plugin/hparams/session_groups", request).get("sessionGroups", [])
         return {group["name"]: group for group in groups}
 

@@ -117,6 +117,21 @@ def needs(is_there, feature):
     )
 
 
+def saved(thing):
+    """What a snapshot of `thing` holds."""
+    serializer = chainer.serializers.DictionarySerializer()
+    serializer.save(thing)
+    return serializer.target
+
+
+def save(path, state):
+    with open(path, "wb") as file:
+        np.savez(file, **state)
+
+
+before_training = needs(CHAINER >= 7, "call_before_training")
+
+
 def throw(error):
     raise error
 

@@ -20,7 +20,7 @@ DRAW = np.random.RandomState(0)
     )
 )
 def test_count_min_and_max_are_exact_for_any_array(data):
-    histogram = Event.FromString(Histogram(data)._encode("h")).summary.value[0].histo
+    histogram = Event.FromString(Histogram(data)._encode("h", print)).summary.value[0].histo
     finite = data[np.isfinite(data)].astype(float)
     assert histogram.num == sum(histogram.bucket) == finite.size
     if finite.size:
@@ -85,3 +85,22 @@ def test_wrong_counts_are_explained():
     )
     assert "rising" in refusal(Histogram(counts=[1], edges=[1, 0]))
     assert "either" in refusal(Histogram())
+
+
+@pytest.mark.parametrize("channels", [1, 3, 37, 64, 512])
+@pytest.mark.parametrize("form", [np.asarray, np.sort, np.transpose])
+def test_a_sampled_array_keeps_its_quartiles_and_exact_totals(channels, form):
+    draw = np.random.RandomState(channels)
+    data = form(draw.randn(600_000 // channels, channels) + 3 * draw.randn(channels))
+    data = data.astype(np.float32)
+    data.flat[1] = 1000
+    state = np.random.get_state()[1].tolist()
+    histogram = Event.FromString(Histogram(data)._encode("h", print)).summary.value[0].histo
+    assert np.random.get_state()[1].tolist() == state
+    assert (histogram.num, histogram.min, histogram.max) == (data.size, data.min(), 1000)
+    assert sum(histogram.bucket) == data.size and histogram.bucket[-1] <= 7
+    assert histogram.sum == pytest.approx(data.sum(dtype=float), rel=1e-4, abs=0.1)
+    below = np.cumsum([0, *histogram.bucket]) / data.size
+    read = np.interp([0.25, 0.5, 0.75], below, [histogram.min, *histogram.bucket_limit])
+    true = np.quantile(data, [0.25, 0.5, 0.75])
+    assert np.abs(read - true).max() < 0.02 * (true[2] - true[0])

@@ -44,7 +44,7 @@ TRICKY = [
 )
 @example("\n  \n\tdef __init__(self):\n\n\n")
 def test_text_is_shown_verbatim(text):
-    source = Event.FromString(Text(text)._encode("t")).summary.value[0].tensor.string_val[0]
+    source = Event.FromString(Text(text)._encode("t", print)).summary.value[0].tensor.string_val[0]
     shown = re.fullmatch("<pre><code>([^<]*)</code></pre>", markdown_to_safe_html(source))[1]
     assert re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), shown) == text
 
