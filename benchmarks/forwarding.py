@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import statistics
-import time
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 import chainer_tb
 
-import chainer
 import tensorboardX
 
-from measure import Replay, idle_trainer, make_log, mnist_trainer, scratch, seconds, show
+from measure import Replay, idle_trainer, make_log, scratch, seconds, show
 
 
 def run() -> None:
@@ -38,15 +34,6 @@ def run() -> None:
             most=1.25,
         )
     _loop()
-    rounds = [(_share(chainer_tb.TensorboardReport()), _share(_Nothing())) for _ in range(3)]
-    ours, nothing = map(statistics.median, zip(*rounds))
-    show("MNIST example: share of training in TensorboardReport", ours - nothing, "%", most=0.3)
-    views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
-    show(
-        "with ParameterHistograms and ModelGraph",
-        _share(chainer_tb.TensorboardReport(), *views) - nothing,
-        "%",
-    )
 
 
 def _add_scalars(log: list[dict[str, Any]]) -> None:
@@ -102,53 +89,3 @@ def _in_turns(*actions: Callable[[], object]) -> list[float]:
     return [
         min(times) for times in zip(*([seconds(a, repeat=1) for a in actions] for _ in range(3)))
     ]
-
-
-class _Nothing(chainer.training.Extension):
-    """What `_share` finds here is the cost of Chainer's own scope, and of the stopwatch."""
-
-    def __call__(self, trainer: Any) -> None:
-        pass
-
-
-def _share(*more: Any) -> float:
-    """The percentage of the MNIST example's training that extensions of ours take.
-
-    It times their public methods, and the start and end of the trainer's scope, which they wrap.
-    """
-    spent = [0.0]
-
-    def timed(method: Any) -> Any:
-        def wrapper(*args: Any) -> Any:
-            start = time.perf_counter()
-            try:
-                return method(*args)
-            finally:
-                spent[0] += time.perf_counter() - start
-
-        return wrapper
-
-    def time_the_scope(trainer: Any) -> None:
-        scope = trainer.reporter.scope
-
-        @contextlib.contextmanager
-        def timed_scope(observation: dict[str, Any]) -> Iterator[None]:
-            context = timed(scope)(observation)
-            timed(context.__enter__)()
-            yield
-            timed(context.__exit__)(None, None, None)
-
-        trainer.reporter.scope = timed_scope
-
-    for extension in more:
-        kind = type(extension)
-        ways = "initialize", "__call__", "serialize", "finalize"
-        extension.__class__ = type(
-            kind.__name__, (kind,), {w: timed(getattr(kind, w)) for w in ways}
-        )
-    with scratch() as out:
-        trainer = mnist_trainer(out, *more)
-        last = chainer.training.make_extension(priority=-999, initializer=time_the_scope)
-        trainer.extend(last(lambda trainer: None), name="stopwatch")
-        total = seconds(trainer.run, repeat=1)
-    return 100 * spent[0] / total

@@ -74,19 +74,6 @@ def command(*words: object) -> None:
             raise RuntimeError(f"{sys.argv} failed") from None
 
 
-def mnist_trainer(out: Path, *more: Any, epochs: int = 10) -> Any:
-    """The MNIST example's trainer, silent, and with `more` as the only extensions of ours."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-    import train_mnist
-
-    trainer = train_mnist.plain_trainer(
-        train_mnist.parse_args(["--out", str(out), "--epoch", str(epochs)])
-    )
-    for extension in more:
-        trainer.extend(extension)
-    return trainer
-
-
 def make_log(count: int, keys: int) -> list[dict[str, Any]]:
     """Entries with `keys` keys besides `iteration`."""
     draw = random.Random(0).random

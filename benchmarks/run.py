@@ -9,7 +9,14 @@ import numpy as np
 import measure
 
 print(f"Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")
-for name in sys.argv[1:] or ["forwarding", "resuming", "reporting", "converting", "growing"]:
+for name in sys.argv[1:] or [
+    "forwarding",
+    "resuming",
+    "reporting",
+    "mnist",
+    "converting",
+    "growing",
+]:
     print(f"\n{name}")
     importlib.import_module(name).run()
 sys.exit(1 if measure.missed else 0)

@@ -7,8 +7,10 @@ from . import _compat  # noqa: F401 (It makes Chainer importable, so it comes fi
 from ._extensions.csv_report import CSVReport
 from ._extensions.forward_log import ForwardLog
 from ._extensions.model_graph import ModelGraph
+from ._extensions.non_finite_report import NonFiniteReport
 from ._extensions.observation_statistics import ObservationStatistics
 from ._extensions.parameter_histograms import ParameterHistograms
+from ._extensions.profile_report import ProfileReport
 from ._extensions.tensorboard_report import TensorboardReport
 from ._server import launch
 from ._summary_writer.summary_writer import SummaryWriter
@@ -36,9 +38,11 @@ __all__ = [
     "Image",
     "Mesh",
     "ModelGraph",
+    "NonFiniteReport",
     "ObservationStatistics",
     "PRCurve",
     "ParameterHistograms",
+    "ProfileReport",
     "SummaryWriter",
     "TensorboardReport",
     "Text",

@@ -202,10 +202,10 @@ class Writer:
         self._rule.describe(state)
         return state
 
-    def _steps(self) -> dict[str, int]:
-        """The last step of each key that the open run has, other than a log's."""
-        reported = {} if self._run is None else self._run.tags.reported
-        return {key: step for key, (_, step) in reported.items()}
+    def _last_step(self, key: str) -> int | None:
+        """Of a key that the open run has, other than a log's."""
+        last = None if self._run is None else self._run.tags.reported.get(key)
+        return None if last is None else last[1]
 
     def _close(self, error: BaseException | None) -> None:
         """`error` is what ended the run, if anything did."""

@@ -9,7 +9,7 @@ from tests.support.training import ROOT
 
 LAYERS = """
     _version _warnings _files _selection _compat _numbers _cells _events _values _tracing
-    _run _writer _summary_writer _trainer _extensions _logfiles _reading
+    _run _writer _summary_writer _trainer _diagnosis _extensions _logfiles _reading
     _server _unedited _cli __init__ __main__
 """.split()  # noqa: SIM905
 

@@ -17,6 +17,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _FLAGS = {
     "view": "serve the first Trainer's folder while the script runs",
     "histograms": "add ParameterHistograms",
+    "profile": "add ProfileReport",
+    "non_finite": "add NonFiniteReport",
 }
 #: Where Open MPI, MPICH, Intel MPI and MVAPICH tell a process its rank.
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import chainer
 import numpy as np
@@ -58,6 +59,59 @@ def reducing(array: Any) -> Iterator[None]:
         yield
 
 
+def wait_for_gpu() -> None:
+    """Lets the current GPU finish its work, if one is in use."""
+    if gpu_pool_bytes():
+        cuda.cupy.cuda.Device().synchronize()
+
+
+def gpu_pool_bytes() -> dict[str, int]:
+    """The size of CuPy's memory pool on the current GPU, and its used part, if it has any."""
+    pool = cuda.cupy.get_default_memory_pool() if _has_gpu() else None
+    size = 0 if pool is None else pool.total_bytes()
+    return {"cupy_pool": size, "cupy_used": pool.used_bytes()} if pool and size else {}
+
+
+@functools.lru_cache(maxsize=None)
+def _has_gpu() -> bool:
+    """CuPy may be installed on a machine that has none."""
+    try:
+        return bool(cuda.available and cuda.cupy.cuda.runtime.getDeviceCount())
+    except Exception:
+        return False
+
+
+def extremes(array: Any) -> tuple[Any, Any]:
+    """The least and the greatest value, left on the array's device. NaN wins both."""
+    if is_on_gpu(array):
+        with array.device:
+            return array.min(), array.max()
+    with np.errstate(invalid="ignore"):
+        return np.minimum.reduce(array, None), np.maximum.reduce(array, None)
+
+
+def are_finite(arrays: Iterable[Any]) -> bool:
+    """Whether there is no NaN or Inf in any. It waits for each GPU once."""
+    by_device: dict[int, list[Any]] = {}
+    with np.errstate(all="ignore"):
+        for array in arrays:
+            if is_on_gpu(array):
+                with array.device:
+                    by_device.setdefault(array.device.id, []).append(
+                        cuda.cupy.isfinite(array).all()
+                    )
+                continue
+            # A dot product is the quickest pass, but can also overflow by itself.
+            is_quick = array.dtype.char in "fd" and np.isfinite(np.vdot(array, array))
+            if not (is_quick or np.isfinite(array).all()):
+                return False
+    for flags in by_device.values():
+        with flags[0].device:
+            if not cuda.cupy.stack(flags).all():
+                return False
+    return True
+
+
 class Gradient(NamedTuple):
     array: Any
     #: The loss scale that `array` still carries, or 1.
@@ -71,7 +125,7 @@ def gradient_of(parameter: chainer.Parameter, was_skipped: bool = False) -> Grad
     array, rule = array_of(parameter.grad_var), getattr(parameter, "update_rule", None)
     if array is None:
         return None
-    if getattr(rule, "t", 0) == 0 and not was_skipped:
+    if not was_updated(parameter) and not was_skipped:
         with reducing(array):
             # A new parameter's gradient is filled with NaN. The first value saves a full pass.
             isnan = module_of(array).isnan
@@ -81,6 +135,10 @@ def gradient_of(parameter: chainer.Parameter, was_skipped: bool = False) -> Grad
     has_copy = getattr(rule, "_use_fp32_update", False) and array.dtype == np.float16
     is_scaled = was_skipped or has_copy or not getattr(rule, "enabled", False)
     return Gradient(array, float(parameter._loss_scale or 1) if is_scaled else 1.0)
+
+
+def was_updated(parameter: chainer.Parameter) -> bool:
+    return getattr(getattr(parameter, "update_rule", None), "t", 0) > 0
 
 
 def skipped_update(optimizer: chainer.Optimizer) -> bool:

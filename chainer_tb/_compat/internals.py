@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import math
 import sys
@@ -34,8 +35,51 @@ def extensions_of(trainer: Trainer) -> list[Any]:
 def wrap_trigger(trainer: Trainer, extension: object, wrap: Callable[[Any], Any]) -> None:
     """Replaces the trigger that `extension` was registered with."""
     for entry in trainer._extensions.values():
-        if entry.extension is extension:
+        if entry.extension is extension and not isinstance(entry.trigger, _Announcing):
             entry.trigger = wrap(entry.trigger)
+
+
+class _Announcing:
+    """A trigger that first says that its extension's turn has come."""
+
+    def __init__(self, trigger: Any, announce: Callable[[], None]) -> None:
+        self._chainer_tb_trigger = trigger
+        self._chainer_tb_announce = announce
+
+    def __call__(self, trainer: Trainer) -> Any:
+        self._chainer_tb_announce()
+        return self._chainer_tb_trigger(trainer)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_chainer_tb_trigger"), name)
+
+
+def before_triggers(trainer: Trainer, announce: Callable[[str], None]) -> Callable[[], None]:
+    """Calls `announce` with each extension's name at its turn, until the result is called.
+
+    A running trainer looks up each trigger anew. The extensions stay the user's own objects.
+    """
+    for name, entry in trainer._extensions.items():
+        entry.trigger = _Announcing(entry.trigger, functools.partial(announce, name))
+
+    def undo() -> None:
+        for entry in trainer._extensions.values():
+            if isinstance(entry.trigger, _Announcing):
+                entry.trigger = entry.trigger._chainer_tb_trigger
+
+    return undo
+
+
+def iterators_of(updater: chainer.training.Updater) -> list[Any]:
+    """The main one first. An updater of the user's may keep more in attributes of its own."""
+    named = getattr(updater, "_iterators", {})
+    own = (each for each in vars(updater).values() if isinstance(each, chainer.dataset.Iterator))
+    found = (
+        [named[name] for name in sorted(named, key=lambda name: name != "main")]
+        if isinstance(named, dict)
+        else []
+    )
+    return list({id(each): each for each in (*found, *own)}.values())
 
 
 def remove_extension(trainer: Trainer, extension: object) -> None:

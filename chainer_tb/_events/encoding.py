@@ -35,6 +35,10 @@ def field(number: int, message: bytes) -> bytes:
     return _varint(number << 3 | 2) + _varint(len(message)) + message
 
 
+def number_field(number: int, value: int) -> bytes:
+    return _varint(number << 3) + _varint(value)
+
+
 def event(wall_time: float, step: int, body: bytes) -> bytes:
     return _pack_time(0x09, wall_time, 0x10) + _varint(step) + body
 

@@ -33,6 +33,7 @@ class Kind(enum.Enum):
     PR_CURVE = "PRCurve"
     EMBEDDING = "an Embedding"
     GRAPH = "a graph"
+    TIMINGS = "timings"
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ")
@@ -63,6 +64,8 @@ def kinds_in(event: bytes) -> dict[str, Kind]:
     what = parsed.WhichOneof("what")
     if what == "graph_def":
         return {GRAPH_KEY: Kind.GRAPH}
+    if what == "tagged_run_metadata":
+        return {parsed.tagged_run_metadata.tag: Kind.TIMINGS}
     if what == "log_message":
         return {json.loads(parsed.log_message.message): Kind.EMBEDDING}
     return {key: kind for key, kind in map(_describe, parsed.summary.value) if kind is not None}

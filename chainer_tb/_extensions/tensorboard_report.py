@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import traceback
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
@@ -26,8 +27,11 @@ from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
 from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
+from .._values.text import Text
 from .._warnings import WarnOnce, sparing
 from .._writer import Writer
+
+_CRASH = "chainer_tb/crash"
 
 
 class TensorboardReport(LogExtension):
@@ -80,13 +84,15 @@ class TensorboardReport(LogExtension):
         super().__init__(LogFollower(board, source, selection, enabled))
 
 
-def require_report(trainer: Trainer, extension: object) -> None:
-    """For an extension that only produces values."""
-    if not any(isinstance(each, TensorboardReport) for each in internals.extensions_of(trainer)):
-        raise ValueError(
-            f"{type(extension).__name__} needs a TensorboardReport to write for it. Add "
-            "trainer.extend(chainer_tb.TensorboardReport())."
-        )
+def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
+    """The trainer's first, for an extension that only produces values."""
+    for each in internals.extensions_of(trainer):
+        if isinstance(each, TensorboardReport):
+            return each
+    raise ValueError(
+        f"{type(extension).__name__} needs a TensorboardReport to write for it. Add "
+        "trainer.extend(chainer_tb.TensorboardReport())."
+    )
 
 
 class _Board(Sink):
@@ -127,8 +133,8 @@ class _Board(Sink):
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)
             self._is_behind = False
-        steps, iteration = self._writer._steps(), trainer.updater.iteration
-        self._throttle.note_served([key for key in steps if steps[key] == iteration])
+        iteration, reported = trainer.updater.iteration, self._writer._describe().reported.items()
+        self._throttle.note_served([key for key, (_, step) in reported if step == iteration])
 
     def forward(self) -> None:
         self._writer._work()
@@ -172,14 +178,16 @@ class _Board(Sink):
             self._writer._start(self._state)
 
     def close(self, error: BaseException | None, is_open: bool) -> None:
-        writer, loop = self._writer, self._loop
+        writer, loop, is_saved = self._writer, self._loop, False
         try:
-            if is_open and error is not None:
-                if loop.has_updated:
+            if is_open and (error is not None or self._inbox):
+                if error is not None and loop.has_updated:
                     with sparing(error):
                         self.end_iteration()
                 # What follows is not part of the state, so a resume sets it aside.
-                self._state = writer._checkpoint()
+                self._state, is_saved = writer._checkpoint(), True
+                if isinstance(error, Exception):
+                    self._inbox[_CRASH] = reporting.Unthrottled(_page_of(error))
                 self._write(loop.step, self._throttle.is_due)
         finally:
             self._inbox.clear()
@@ -187,7 +195,7 @@ class _Board(Sink):
             try:
                 writer._close(error)
             finally:
-                if error is None:
+                if error is None and not is_saved:
                     self._state = writer._describe()
                 self._writer = None
 
@@ -213,4 +221,9 @@ class _Board(Sink):
         return False
 
     def _lacks(self, key: str) -> bool:
-        return self._enabled and key not in self._writer._steps()
+        return self._enabled and self._writer._last_step(key) is None
+
+
+def _page_of(error: Exception) -> Text:
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    return Text(text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}")

@@ -19,6 +19,7 @@ ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]]
 Drawn = Dict[Tuple[str, str], layout_pb2.Chart]
 
 _SPLIT = re.compile(r"(train(ing)?|test|val(id(ation)?)?|dev|eval(uation)?)(_?\d+)?", re.IGNORECASE)
+_PROFILE = "profile/ms/"
 _BAND = ("mean", "min", "max")
 OWN, _OVERLAYS, _RANGES = "charts", "overlays", "ranges"
 _SMALL_BYTES = 2048
@@ -41,6 +42,8 @@ def check_charts(charts: ChartsArgument) -> ChartsArgument:
 
 def _measure(tag: str) -> str:
     """What a tag measures, without the data or task that it was measured on."""
+    if tag.startswith(_PROFILE):
+        return _PROFILE + "*"
     parts = tag.split("/")
     if "main" in parts[:-1]:
         return "/".join(parts[parts.index("main") + 1 :])

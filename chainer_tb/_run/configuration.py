@@ -12,7 +12,7 @@ from tensorboardX.proto.tensor_pb2 import TensorProto
 from .._events import encoding, pinned
 from .._events.folder import RunFolder
 from .._events.set_aside import SetAside
-from .._values.text import escape, text_value
+from .._values.text import table, text_value
 from .._warnings import WarnOnce
 from . import own_files
 from .hparams import NonFinite
@@ -46,10 +46,10 @@ class Configuration:
         own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, dict) and value:
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         elif isinstance(value, (dict, list)):
             yield prefix + key, json.dumps(value, ensure_ascii=False)
         else:
@@ -59,7 +59,7 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _hparams_value(hparams: Mapping[str, Any]) -> Any:
     # With no experiment record, TensorBoard takes the union of columns and the run's own metrics.
     cells = Struct()
-    for key, value in _flatten(hparams):
+    for key, value in flatten(hparams):
         # TensorBoard cannot sort a column that mixes these, as text, with numbers.
         if value is not None and not isinstance(value, NonFinite):
             is_exact = not isinstance(value, int) or abs(value) <= 2**53
@@ -72,13 +72,6 @@ def _hparams_value(hparams: Mapping[str, Any]) -> Any:
 
 
 def _page(sections: Mapping[str, Any]) -> Any:
-    # HTML, because Markdown leaves the inside of an HTML block alone.
-    page = ""
-    for title, values in sections.items():
-        if values:
-            rows = "".join(
-                f"<tr><td>{escape(key)}</td><td><code>{escape(str(value))}</code></td></tr>"
-                for key, value in _flatten(values)
-            )
-            page += f"<h3>{title}</h3>\n\n<table><tbody>{rows}</tbody></table>\n\n"
+    filled = ((title, values) for title, values in sections.items() if values)
+    page = "".join(f"<h3>{title}</h3>\n\n{table(flatten(values))}" for title, values in filled)
     return text_value("chainer_tb/config", page)

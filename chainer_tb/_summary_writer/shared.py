@@ -43,10 +43,9 @@ class SharedWriter(Writer):
             return
         with self._lock:
             self._work()
-            reported = {} if self._run is None else self._run.tags.reported
-            steps = {key: reported.get(key, (None, -1))[1] + 1 for key in values}
             for key, value in values.items():
-                self._write({key: value}, steps[key], when)
+                last = self._last_step(key)
+                self._write({key: value}, 0 if last is None else last + 1, when)
 
     def add_hparams(self, hparams: object) -> None:
         with self._lock:

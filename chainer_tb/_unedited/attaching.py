@@ -16,7 +16,9 @@ from chainer.training import Trainer
 
 from .._compat import internals
 from .._extensions.model_graph import ModelGraph
+from .._extensions.non_finite_report import NonFiniteReport
 from .._extensions.parameter_histograms import ParameterHistograms
+from .._extensions.profile_report import ProfileReport
 from .._extensions.tensorboard_report import TensorboardReport
 from .._run.hparams import plain_hparams
 from .._server import launch
@@ -26,7 +28,11 @@ from .._warnings import WarnOnce, say
 from .any_log import AnyLog
 
 #: The extension that each flag of the command adds.
-_OPTIONAL = {"histograms": ParameterHistograms}
+_OPTIONAL = {
+    "histograms": ParameterHistograms,
+    "profile": ProfileReport,
+    "non_finite": NonFiniteReport,
+}
 
 
 def install(settings: dict[str, Any], namespaces: list[Any], trainers_run: list[bool]) -> None:
@@ -82,7 +88,7 @@ def _hparams(namespaces: list[Any], warn: WarnOnce) -> dict[str, Any] | None:
 class _Start(chainer.training.Extension):  # type: ignore[misc]
     """Notes that a Trainer runs, and starts TensorBoard for the first if that was asked for."""
 
-    name = "chainer-tb run"
+    name = "chainer_tb_run"
     trigger = staticmethod(every_iteration)
 
     def __init__(self, settings: dict[str, Any], trainers_run: list[bool], warn: WarnOnce) -> None:

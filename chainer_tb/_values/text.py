@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import re
-from typing import Any
+from typing import Any, Iterable
 
 from tensorboardX.proto.summary_pb2 import Summary
 
@@ -49,6 +49,16 @@ def escape(text: str) -> str:
     text = re.sub(r"[\x00-\x08\x0b-\x1f]", lambda found: chr(0x2400 + ord(found[0])), text)
     # Markdown expands tabs, and empties a line of spaces.
     return re.sub(r"\t|(?<=\n) (?= *\n)", lambda found: f"&#{ord(found[0])};", text)
+
+
+def table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
+    """HTML, because Markdown leaves the inside of an HTML block alone."""
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = ""
+    for name, *cells in rows:
+        values = "".join(f"<td><code>{escape(str(cell))}</code></td>" for cell in cells)
+        body += f"<tr><td>{escape(str(name))}</td>{values}</tr>"
+    return f"<table>{head and f'<thead><tr>{head}</tr></thead>'}<tbody>{body}</tbody></table>\n\n"
 
 
 def text_value(tag: str, source: str) -> Summary.Value:

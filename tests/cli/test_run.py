@@ -61,8 +61,11 @@ def test_a_tensorboardx_loop_killed_and_resumed_is_exact(out):
 def test_snapshots_load_both_ways_and_the_weights_are_the_same(out, log):
     flags = TRAIN, "--out", out, "--log", log, "--stop", 12
     weights = plain(*flags).stdout
-    done = python(*RUN, "--histograms", *flags, "--resume", "snapshot_iter_3")
+    done = python(
+        *RUN, "--histograms", "--profile", "--non-finite", *flags, "--resume", "snapshot_iter_3"
+    )
     assert done.stdout == weights and "not saved" not in done.stderr
+    assert steps(out / "tb", "profile/ms/update") == [4, 8, 12]
     assert plain(*flags, "--resume", "snapshot_iter_9").stdout == weights
     assert python(*RUN, *flags, "--resume", "snapshot_iter_6").stdout == weights
     assert steps(out / "tb", "main/loss") == ([2, 4, 6, 8, 10, 12] if log else [4, 8, 12])

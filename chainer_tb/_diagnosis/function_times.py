@@ -1,0 +1,142 @@
+"""The time of each function in a few updates, by link, by type and by node of the graph."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import time
+from typing import Any
+
+from .._compat import arrays, frames
+from .._tracing.hook import Notes, Observer
+from .._tracing.links import LinkPaths
+from .._tracing.tracer import Tracer
+from .._values.text import table
+
+_MOST_ROWS = 200
+
+
+@dataclasses.dataclass
+class Cost:
+    """Summed over the traced updates."""
+
+    forward: float = 0.0
+    backward: float = 0.0
+    calls: int = 0
+    output_bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.forward + self.backward
+
+
+class FunctionTimes(Observer):
+    """A backward step counts for the link that made its function.
+
+    Attributes:
+        overhead: The seconds that the tracing itself took.
+    """
+
+    def __init__(self, paths: LinkPaths) -> None:
+        self.updates = 0
+        self.overhead = 0.0
+        self._paths = paths
+        self._links: dict[str, Cost] = collections.defaultdict(Cost)
+        self._types: dict[str, Cost] = collections.defaultdict(Cost)
+        self._nodes: dict[str, Cost] = collections.defaultdict(Cost)
+        self._costs_of = Notes()
+        self._started: dict[int, float] = {}
+        #: All time that has an owner. What a nested function took is not its caller's.
+        self._counted = 0.0
+
+    def start_update(self) -> None:
+        self._tracer = Tracer(self._paths)  # A new one names the nodes as ModelGraph's did.
+
+    def before_forward(self, function: Any) -> None:
+        self._started[id(function)] = self._clock()
+
+    def after_forward(self, function: Any, call: frames.Application) -> None:
+        seconds, began = self._take(function), time.perf_counter()
+        link, is_replica = self._paths.place(call.links())
+        inputs, outputs = call.arrays()
+        costs = [self._links[link], self._types[frames.function_name(function)]]
+        if not is_replica:
+            costs.append(self._nodes[self._tracer.add(function, link, inputs, outputs)])
+        size = sum(each.size * each.dtype.itemsize for each in outputs if each is not None)
+        for cost in costs:
+            cost.forward += seconds
+            cost.calls += 1
+            cost.output_bytes += size
+        self._costs_of.set(function, costs)
+        overhead = time.perf_counter() - began
+        self.overhead += overhead
+        self._counted += overhead
+
+    def before_backward(self, function: Any, out_grads: tuple[Any, ...]) -> None:
+        self.before_forward(function)
+
+    def after_backward(self, function: Any) -> None:
+        seconds, name = self._take(function), frames.function_name(function)
+        for cost in self._costs_of.get(function) or (self._links["update"], self._types[name]):
+            cost.backward += seconds
+
+    def nodes(self) -> dict[str, tuple[float, float]]:
+        """The seconds and output bytes of each node, in one update."""
+        count = self.updates
+        return {n: (c.seconds / count, c.output_bytes / count) for n, c in self._nodes.items()}
+
+    def slowest(self, seconds: float) -> str:
+        """What takes most of the `seconds` of the traced updates."""
+        link, cost = max(
+            self._links.items(), key=lambda item: item[1].seconds, default=("", Cost())
+        )
+        outside = seconds - sum(each.seconds for each in self._links.values())
+        if outside > sum(each.seconds for each in self._links.values()):
+            most = "most of it outside Chainer's functions, as in the optimizer and the converter"
+            return f"{most}, and the slowest link is {link}" if link else most
+        direction = "forward" if cost.forward >= cost.backward else "backward"
+        return f"and {cost.seconds / seconds:.0%} of that is in {link}, mostly its {direction}"
+
+    def tables(self, seconds: float) -> str:
+        """The links, then the types of function. `seconds` is that of the traced updates."""
+        outside = max(0.0, seconds - sum(each.seconds for each in self._links.values()))
+        columns = ["forward ms", "backward ms", "share", "calls"]
+        links = [
+            [*row[:5], f"{self._parameters(row[0]):,}", row[5]]
+            for row in self._rows(self._links, seconds)
+        ]
+        return (
+            f"<p>Means of {self.updates} traced updates of {1000 * seconds / self.updates:.3g} ms. "
+            "A link's row leaves out its children, and counts the calls of functions. "
+            f"{outside / seconds:.0%} is outside all functions.</p>\n\n"
+            + table(links, ["link", *columns, "parameters", "output MB"])
+            + table(self._rows(self._types, seconds), ["function", *columns, "output MB"])
+        )
+
+    def _rows(self, costs: dict[str, Cost], seconds: float) -> list[list[str]]:
+        ordered = sorted(costs.items(), key=lambda item: -item[1].seconds)[:_MOST_ROWS]
+        return [
+            [
+                name,
+                f"{1000 * cost.forward / self.updates:.3f}",
+                f"{1000 * cost.backward / self.updates:.3f}",
+                f"{cost.seconds / seconds:.1%}",
+                f"{cost.calls / self.updates:g}",
+                f"{cost.output_bytes / self.updates / 1e6:.3f}",
+            ]
+            for name, cost in ordered
+        ]
+
+    def _parameters(self, path: str) -> int:
+        named = self._paths.links[path].namedparams(False) if path in self._paths.links else ()
+        return sum(arrays.raw_array_of(each).size for name, each in named if name.count("/") == 1)
+
+    def _clock(self) -> float:
+        arrays.wait_for_gpu()
+        return time.perf_counter() - self._counted
+
+    def _take(self, function: Any) -> float:
+        now = self._clock()
+        seconds = now - self._started.pop(id(function), now)
+        self._counted += seconds
+        return seconds
