@@ -6,7 +6,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from measure import command, make_log, peak_megabytes, scratch, seconds, show
+from measure import command, peak_megabytes, scratch, seconds, show, write_log
 
 
 def run() -> None:
@@ -14,7 +14,7 @@ def run() -> None:
         times = {}
         for count in (10_000, 100_000):
             log = folder / str(count) / "log"
-            _write_log(log, count)
+            write_log(log, count)
             times[count] = seconds(lambda: _convert(log, fresh_in=folder))  # noqa: B023
         loading = seconds(lambda: _load(log))
         show("converting 100,000 entries of 10 keys", times[100_000], "s")
@@ -25,16 +25,11 @@ def run() -> None:
         show("the peak memory of json.load", peak_megabytes(lambda: _load(log)), "MB")
     with scratch() as folder:
         for number in range(1000):
-            _write_log(folder / f"run_{number}" / "log", 100)
+            write_log(folder / f"run_{number}" / "log", 100)
         show(
             "a tree of 1,000 runs of 100 entries", seconds(lambda: _convert(folder), repeat=1), "s"
         )
         show("the same tree again, unchanged", seconds(lambda: _convert(folder), repeat=1), "s")
-
-
-def _write_log(path: Path, count: int) -> None:
-    path.parent.mkdir()
-    path.write_text(json.dumps(make_log(count, keys=9), indent=4))
 
 
 def _load(path: Path) -> None:

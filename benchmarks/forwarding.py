@@ -7,9 +7,7 @@ from typing import Any, Callable
 
 import chainer_tb
 
-import tensorboardX
-
-from measure import Replay, idle_trainer, make_log, scratch, seconds, show
+from measure import Replay, add_scalars, idle_trainer, make_log, scratch, seconds, show
 
 
 def run() -> None:
@@ -38,12 +36,7 @@ def run() -> None:
 
 def _add_scalars(log: list[dict[str, Any]]) -> None:
     with scratch() as out:
-        writer = tensorboardX.SummaryWriter(str(out), comet_config={"disabled": True})
-        for entry in log:
-            for key, value in entry.items():
-                if key != "iteration":
-                    writer.add_scalar(key, value, entry["iteration"])
-        writer.close()
+        add_scalars(out, log)
 
 
 def _train(log: list[dict[str, Any]], extension: Callable[[], Any] | None, backlog: bool) -> None:

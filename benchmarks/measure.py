@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import io
+import json
 import random
 import runpy
 import sys
@@ -18,6 +19,7 @@ import chainer_tb  # noqa: F401
 
 import chainer
 import numpy as np
+import tensorboardX
 
 missed: list[str] = []
 
@@ -87,6 +89,21 @@ def make_log(count: int, keys: int) -> list[dict[str, Any]]:
         }
         for i in range(1, count + 1)
     ]
+
+
+def write_log(path: Path, count: int) -> None:
+    path.parent.mkdir()
+    path.write_text(json.dumps(make_log(count, keys=9), indent=4))
+
+
+def add_scalars(folder: Path, log: list[dict[str, Any]]) -> None:
+    """Writes a log with tensorboardX."""
+    writer = tensorboardX.SummaryWriter(str(folder), comet_config={"disabled": True})
+    for entry in log:
+        for key, value in entry.items():
+            if key != "iteration":
+                writer.add_scalar(key, value, entry["iteration"])
+    writer.close()
 
 
 class IdleUpdater(chainer.training.Updater):

@@ -16,6 +16,7 @@ for name in sys.argv[1:] or [
     "mnist",
     "converting",
     "growing",
+    "reading",
 ]:
     print(f"\n{name}")
     importlib.import_module(name).run()

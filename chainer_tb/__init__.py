@@ -12,7 +12,9 @@ from ._extensions.observation_statistics import ObservationStatistics
 from ._extensions.parameter_histograms import ParameterHistograms
 from ._extensions.profile_report import ProfileReport
 from ._extensions.tensorboard_report import TensorboardReport
-from ._server import launch
+from ._reading.ranking import compare
+from ._reading.table import read
+from ._server.server import launch
 from ._summary_writer.summary_writer import SummaryWriter
 from ._trainer.reporting import report
 from ._values.audio import Audio
@@ -48,6 +50,8 @@ __all__ = [
     "Text",
     "Video",
     "Writer",
+    "compare",
     "launch",
+    "read",
     "report",
 ]

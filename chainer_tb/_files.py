@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 from pathlib import Path
-from typing import BinaryIO, Iterator
+from typing import BinaryIO, Iterable, Iterator
 
 #: Matches what `replacing` leaves behind when it is killed.
 TEMPORARY = ".chainer_tb-*.tmp"
@@ -29,6 +29,15 @@ def local_path(path: object, argument: str) -> Path:
             "Write to a local folder and copy or sync it."
         )
     return Path(path)
+
+
+def local_paths(paths: object, argument: str) -> list[Path]:
+    """The same for one path or several."""
+    is_one = isinstance(paths, (str, bytes, os.PathLike)) or not isinstance(paths, Iterable)
+    found = [local_path(path, argument) for path in ([paths] if is_one else paths)]  # type: ignore[attr-defined]
+    if not found:
+        raise ValueError(f"{argument} is empty. Give at least one path.")
+    return found
 
 
 def token() -> str:

@@ -62,7 +62,7 @@ def test_mnist_view_serves_until_ctrl_c(out, tmp_path):
     with running(EXAMPLES / "train_mnist.py", *flags, preexec_fn=hear_ctrl_c) as (process, output):
         board = Board(url_in(output))
         eventually(lambda: "Training is done" in output())
-        eventually(lambda: board.scalars()["epoch"], [(2, 1)])
+        eventually(lambda: board.scalars("result")["epoch"], [(2, 1)])
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
     eventually(lambda: processes_naming(out), [])

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
+import csv
+import io
+import os
 import shutil
 import sys
-from typing import TextIO
+from typing import Callable, Iterable, TextIO
+
+from .._warnings import WarnOnce
+
+_BAR = 24
 
 
 class Console:
     def __init__(self) -> None:
+        self.warn = WarnOnce(lambda message: self.note(f"warning: {message}"))
         self._has_progress = False
 
     def progress(self, text: str) -> None:
         if sys.stderr.isatty():
             width = shutil.get_terminal_size().columns - 1
-            print(f"\r\x1b[K{_one_line(text)[:width]}", end="", file=sys.stderr, flush=True)
+            print(f"\r\x1b[K{printable(text)[:width]}", end="", file=sys.stderr, flush=True)
             self._has_progress = True
+
+    def bar(self, done: int, total: int) -> None:
+        self.progress(f"[{'#' * (_BAR * done // total):<{_BAR}}] {done}/{total} runs")
 
     def clear(self) -> None:
         if self._has_progress:
@@ -24,22 +36,57 @@ class Console:
             self._has_progress = False
 
     def result(self, text: str) -> None:
-        self.clear()
-        _print(text, sys.stdout)
+        self._print(text, sys.stdout)
+
+    def note(self, text: str) -> None:
+        self._print(text, sys.stderr)
 
     def problem(self, level: str, subject: object, text: str) -> None:
+        self.note(f"{level}: {subject}: {text}")
+
+    def csv(self, rows: Iterable[Iterable[object]]) -> None:
+        """In UTF-8, whatever the locale is."""
         self.clear()
-        _print(f"{level}: {subject}: {text}", sys.stderr)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        try:
+            csv.writer(sys.stdout).writerows(rows)
+            sys.stdout.flush()
+        except OSError:
+            # Python would try the rest again as it ends.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+    def guard(
+        self, work: Callable[[argparse.Namespace, Console], None], args: argparse.Namespace
+    ) -> int:
+        """The exit status of `work`. What the user can mend is one line, not a traceback."""
+        try:
+            work(args, self)
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:  # As in `| head`.
+            pass
+        except OSError as error:
+            self.problem("error", error.filename or "the output", error.strerror or str(error))
+            return 1
+        except ValueError as error:
+            self.note(f"error: {error}")
+            return 1
+        finally:
+            self.clear()
+        return 0
+
+    def _print(self, text: str, stream: TextIO) -> None:
+        """A closed pipe does not stop a conversion."""
+        self.clear()
+        with contextlib.suppress(OSError):
+            print(printable(text, stream), file=stream, flush=True)
 
 
-def _print(text: str, stream: TextIO) -> None:
-    """Neither a narrow encoding nor a closed pipe stops the conversion."""
-    encoding = stream.encoding or "utf-8"
-    line = _one_line(text).encode(encoding, "backslashreplace").decode(encoding)
-    with contextlib.suppress(OSError):
-        print(line, file=stream, flush=True)
-
-
-def _one_line(text: str) -> str:
-    """Paths and keys may hold line ends or terminal escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def printable(text: str, stream: TextIO | None = None) -> str:
+    """Paths and keys may hold line ends, terminal escapes, and what the encoding lacks."""
+    encoding = (stream or sys.stdout).encoding or "utf-8"
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -7,7 +7,7 @@ import sys
 from typing import Sequence
 
 from .._version import VERSION
-from . import convert, run, view
+from . import compare, convert, export, run, view
 from .console import Console
 
 
@@ -26,6 +26,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"chainer-tb {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (run, view, convert):
+    for command in (run, view, compare, export, convert):
         command.add_parser(commands)
     return parser

@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from .._logfiles.discovery import root_of
-from .._server import launch
+from .._server.server import Server
 from . import options
 from .console import Console
 from .convert import add_conversion_options, converting
@@ -26,14 +26,16 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
             console.problem("error", path, "No such file or directory")
             return 1
     converter.convert_changed()
-    logdir = args.out or root_of(args.paths)
+    root = root_of(args.paths)
+    folders = [path if path.is_dir() else path.parent for path in args.paths]
+    folders, label = ([args.out], root.name) if args.out else (folders, "")
     try:
-        server = launch(logdir, **options.server_options(args))
+        server = Server(folders, label, **options.server_options(args))
     except (ImportError, RuntimeError) as error:
-        console.problem("error", logdir, str(error))
+        console.problem("error", root, str(error))
         return 1
     with server:
-        console.result(f"TensorBoard is at {server.url} (Ctrl-C stops it)")
+        console.result(f"TensorBoard is at {server.first_page} (Ctrl-C stops it)")
         converter.follow(server._is_running)
     console.problem("error", server.url, "TensorBoard has stopped")
     return 1

@@ -31,7 +31,7 @@ class RunFolder:
 
     def own_ids(self) -> list[str]:
         """Our event files, in the order in which TensorBoard loads them."""
-        return [name[len(_PREFIX) :] for name in self._event_names() if self._is_ours(name)]
+        return [name[len(_PREFIX) :] for name in self._event_names() if self.is_ours(name)]
 
     def history_ids(self) -> list[str]:
         return [file_id for file_id in self.own_ids() if not file_id.endswith(PINNED)]
@@ -44,7 +44,7 @@ class RunFolder:
 
     def foreign_names(self) -> list[str]:
         """Files that TensorBoard loads but we did not write."""
-        return [name for name in self._event_names() if not self._is_ours(name)]
+        return [name for name in self._event_names() if not self.is_ours(name)]
 
     def new_id(self, author: str, after: Iterable[str] = ()) -> str:
         """An id that sorts after all others, whatever the clock says."""
@@ -59,7 +59,7 @@ class RunFolder:
         names = os.listdir(self.path) if self.path.is_dir() else []
         return sorted(name for name in names if "tfevents" in name)
 
-    def _is_ours(self, name: str) -> bool:
+    def is_ours(self, name: str) -> bool:
         return (
             name.startswith(_PREFIX)
             and _OURS.fullmatch(name[len(_PREFIX) :]) is not None

@@ -5,19 +5,23 @@ from __future__ import annotations
 import functools
 import struct
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 from crc32c import crc32c
 
 #: Bytes that a record adds to its payload.
 OVERHEAD = 16
-_HEAD_SIZE = 12
+HEAD_SIZE = 12
 _pack_checksum = struct.Struct("<I").pack
 
 
+def masked(crc: Any) -> Any:
+    """A CRC, or an array of them, as a record stores it."""
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
 def _checksum(data: bytes) -> bytes:
-    crc = crc32c(data)
-    return _pack_checksum((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    return _pack_checksum(masked(crc32c(data)))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -26,7 +30,8 @@ def _head(length: int) -> bytes:
     return packed + _checksum(packed)
 
 
-def _length(head: bytes) -> int | None:
+def length_in(head: bytes) -> int | None:
+    """The length of the payload that follows `head`. None if `head` is damaged."""
     length = int.from_bytes(head[:8], "little")
     return length if head == _head(length) else None
 
@@ -48,7 +53,7 @@ def read(path: Path, start: int = 0, end: int | None = None) -> Iterator[bytes]:
     with path.open("rb") as file:
         file.seek(start)
         while left >= OVERHEAD:
-            length = _length(file.read(_HEAD_SIZE))
+            length = length_in(file.read(HEAD_SIZE))
             if length is None or length + OVERHEAD > left:
                 return
             payload = file.read(length)
@@ -63,5 +68,5 @@ def is_torn(path: Path, offset: int) -> bool:
     left = path.stat().st_size - offset
     with path.open("rb") as file:
         file.seek(offset)
-        length = _length(file.read(_HEAD_SIZE))
+        length = length_in(file.read(HEAD_SIZE))
     return left < OVERHEAD or (length is not None and length + OVERHEAD > left)

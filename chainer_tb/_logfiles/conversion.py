@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import stat
+from pathlib import Path
 
 from .._events.encoding import same_content
 from .._events.folder import TRAINING, RunFolder
@@ -20,7 +21,7 @@ from .._run.tags import Tags
 from .._selection import Selection
 from .._warnings import WarnOnce
 from .discovery import Source
-from .log_file import read_args, read_log
+from .log_file import LogFile, read_args, read_log
 from .parsing import BadFileError
 
 _BATCH = 5000
@@ -42,13 +43,7 @@ def convert(
     Args:
         patient: Does not rewind for a log that is cut off, since its job may be rewriting it.
     """
-    status = source.log.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise BadFileError("not a regular file")
-    log = read_log(source.log, step, warn)
-    tags, ended = Tags(Layout(False), {}, {}), status.st_mtime
-    curves = Curves(selection, log.step, warn, log.clock)
-    events = curves.encode(log.entries, tags, ended - log.duration, ended)
+    log, events, tags = encode_log(source.log, selection, step, warn)
     if log.entries:
         selection.warn_unmatched((key for entry in log.entries for key in entry), warn)
     args = read_args(source.log, warn)
@@ -75,6 +70,19 @@ def convert(
         run.write_layout()
         run.appender.flush(sync=True)
     return True
+
+
+def encode_log(
+    path: Path, selection: Selection, step: str, warn: WarnOnce
+) -> tuple[LogFile, list[bytes], Tags]:
+    """A log, the events that it calls for, and their tags."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise BadFileError("not a regular file")
+    log = read_log(path, step, warn)
+    tags, ended = Tags(Layout(False), {}, {}), status.st_mtime
+    curves = Curves(selection, log.step, warn, log.clock)
+    return log, curves.encode(log.entries, tags, ended - log.duration, ended), tags
 
 
 def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]:

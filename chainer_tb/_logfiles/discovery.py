@@ -20,7 +20,7 @@ from .scores import SCORES_NAME, is_scores
 DEFAULT_LOG_NAME = "log"
 LOG_NAMES = [DEFAULT_LOG_NAME, SCORES_NAME]
 
-_OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
+OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
 
 
 class Source(NamedTuple):
@@ -106,7 +106,7 @@ def _walk(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> I
             continue  # LogReport's temporary folder: its log's name and eight random characters.
         if any(".chainer_tb." in name for name in files):
             # A pattern such as *.json must not take our own files for logs.
-            subfolders[:] = [name for name in subfolders if name not in _OUR_FOLDERS]
+            subfolders[:] = [name for name in subfolders if name not in OUR_FOLDERS]
             files = [name for name in files if name != CONFIG_NAME and ".chainer_tb." not in name]
         for name in sorted(files):
             is_wanted = names.names(name) if name in ARGS_NAMES else name in names

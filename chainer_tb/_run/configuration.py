@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import time
+from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from google.protobuf.struct_pb2 import Struct
@@ -15,7 +17,7 @@ from .._events.set_aside import SetAside
 from .._values.text import table, text_value
 from .._warnings import WarnOnce
 from . import own_files
-from .hparams import NonFinite
+from .hparams import NonFinite, plain_hparams
 
 CONFIG_NAME = "config.json"
 
@@ -44,6 +46,15 @@ class Configuration:
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if self._sections else ""
         pinned.pin(folder, author, self._events, aside)
         own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
+
+
+def hparams_in(folder: Path) -> dict[str, Any] | None:
+    """Those of the run in `folder`, if it has any."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        document = json.loads((folder / CONFIG_NAME).read_bytes())
+        if document["about"] == own_files.SIGNATURE:
+            return plain_hparams(document["hparams"])
+    return None
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -20,7 +20,7 @@ from . import own_files
 Listing = Dict[str, Any]
 
 EMBEDDINGS = "embeddings"
-_CONFIG = "projector_config.pbtxt"
+PROJECTOR_CONFIG = "projector_config.pbtxt"
 
 
 def name_of(key: str, step: int) -> str:
@@ -29,7 +29,7 @@ def name_of(key: str, step: int) -> str:
 
 def listed_in(folder: Path) -> list[Listing]:
     """Reads back a config that we wrote."""
-    path = folder / _CONFIG
+    path = folder / PROJECTOR_CONFIG
     text = path.read_text("ascii", "replace") if path.is_file() else ""
     blocks = re.findall(r'tensor_name: "(.*)"\n  tensor_path: "(.*)/.*"\n((?:  .*\n)*)}', text)
     return [
@@ -92,11 +92,11 @@ class Projector:
         self._can_append = False
         blocks = "".join(map(_block, self._listed.values()))
         text = blocks and f"# {own_files.SIGNATURE}\n{blocks}"
-        return own_files.put(self._folder / _CONFIG, text, aside, self._warn)
+        return own_files.put(self._folder / PROJECTOR_CONFIG, text, aside, self._warn)
 
     def _append(self, item: Listing) -> bool:
         """Rewriting the config for each embedding would take the square of their number."""
-        path = self._folder / _CONFIG
+        path = self._folder / PROJECTOR_CONFIG
         if not (self._can_append and path.exists() and path.stat().st_nlink <= 1):
             return False
         self._can_append, size = False, path.stat().st_size

@@ -86,7 +86,7 @@ class Run:
                     f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space "
                     "or make the folder writable",
                 ) from error
-            ending.clear(path)
+            ending.begin(path)
             wandb_sync.announce(path, self._warn)
         except BaseException:
             self.close()

@@ -21,7 +21,7 @@ from .._extensions.parameter_histograms import ParameterHistograms
 from .._extensions.profile_report import ProfileReport
 from .._extensions.tensorboard_report import TensorboardReport
 from .._run.hparams import plain_hparams
-from .._server import launch
+from .._server.server import launch
 from .._trainer.log_follower import is_rank_zero
 from .._trainer.triggers import every_iteration
 from .._warnings import WarnOnce, say
@@ -106,7 +106,7 @@ class _Start(chainer.training.Extension):  # type: ignore[misc]
             except (ImportError, RuntimeError) as error:
                 self._warn("view", f"Training goes on without TensorBoard: {error}")
             else:
-                say(f"TensorBoard is at {server.url}")
+                say(f"TensorBoard is at {server.first_page}")
                 atexit.register(_linger, os.getpid())
 
     def __call__(self, trainer: Trainer) -> None:

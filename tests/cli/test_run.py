@@ -154,7 +154,7 @@ def test_view_serves_on_at_a_terminal_and_lets_a_batch_job_end(out, is_terminal)
         board = Board(url_in(output))
         if is_terminal:
             eventually(lambda: "the script has ended" in output())
-            eventually(board.scalars, curves_of(log_file(out)))
+            eventually(lambda: board.scalars("result"), curves_of(log_file(out)))
             process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     for end in ends:

@@ -8,7 +8,7 @@ import chainer_tb
 
 import pytest
 
-from tests.support.board import Board, eventually
+from tests.support.board import Board, eventually, pins_of
 from tests.support.command import counts, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
 from tests.support.training import child_env, in_child
@@ -28,7 +28,7 @@ def url_in(output):
 
 def test_launch_takes_a_free_port_when_the_default_is_busy_and_leaves_nothing(out, monkeypatch):
     with busy_port() as port:
-        monkeypatch.setattr("chainer_tb._server._DEFAULT_PORT", port)
+        monkeypatch.setattr("chainer_tb._server.server._DEFAULT_PORT", port)
         with chainer_tb.launch(out) as server:
             assert server.url.startswith("http://127.0.0.1:") and f":{port}/" not in server.url
             in_child(server.close)
@@ -57,17 +57,23 @@ def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, endin
     browser.chmod(0o755)
     flags = ["--no-browser"] * (ending == signal.SIGKILL)
     arguments = "-m", "chainer_tb", "view", out, "--port", 0, *flags
-    with running(*arguments, env=child_env(BROWSER=str(browser))) as (process, output):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    with running(*arguments, env=child_env(BROWSER=str(browser), TMPDIR=str(scratch))) as (
+        process,
+        output,
+    ):
         board = Board(url_in(output))
-        eventually(board.scalars, curves_of(entries(1, 2)))
+        eventually(lambda: board.scalars("result"), curves_of(entries(1, 2)))
         if not flags:
             write_log(out / "log", entries(1, 2, 3))
-            eventually(board.scalars, curves_of(entries(1, 2, 3)))
+            eventually(lambda: board.scalars("result"), curves_of(entries(1, 2, 3)))
         process.send_signal(ending)
         if process.wait(30) == 0:
             assert output().splitlines()[-1] == counts(converted=1)
         assert process.returncode == (-signal.SIGKILL if flags else 0)
-    assert [path.read_text().strip() for path in tmp_path.glob("opened")] == [board.url] * (
-        not flags
-    )
+        page = re.search(r"http\S+", output())[0]
+    assert pins_of(page) == ["main/loss", "val/loss é"]
+    assert [path.read_text().strip() for path in tmp_path.glob("opened")] == [page] * (not flags)
+    eventually(lambda: list(scratch.glob("chainer_tb*")), [])
     eventually(lambda: processes_naming(out), [])

@@ -204,7 +204,7 @@ def test_the_weights_are_those_of_a_run_without_them(out):
 )
 def test_the_folder_says_how_the_run_ended_and_a_resume_sets_a_crash_aside(out, error, ended):
     def end():
-        assert not status.exists()
+        assert json.loads(status.read_text()) == {"ended": "unfinished"}
         return error and throw(error("<b>__cause__</b>"))
 
     status = out / "tb" / "status.chainer_tb.json"

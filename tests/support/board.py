@@ -1,13 +1,13 @@
 """A real TensorBoard on loopback."""
 
 import contextlib
+import http.client
 import json
 import re
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.error
 import urllib.parse
 import urllib.request
 
@@ -22,7 +22,7 @@ def eventually(get, expected=..., seconds=60):
     while True:
         try:
             found = get()
-        except (urllib.error.HTTPError, KeyError, IndexError) as error:
+        except (OSError, http.client.HTTPException, LookupError) as error:  # It may be restarting.
             found = None if time.monotonic() < deadline else error
         done = (
             bool(found) and not isinstance(found, Exception)
@@ -89,3 +89,11 @@ def serve(logdir, loader="rust"):
         finally:
             process.terminate()
             process.wait()
+
+
+def pins_of(page):
+    """The tags that a first page pins."""
+    parts = urllib.parse.urlsplit(page)
+    query = dict(urllib.parse.parse_qsl(parts.query))
+    assert (query["smoothing"], parts.fragment) == ("0", "timeseries")
+    return [card["tag"] for card in json.loads(query["pinnedCards"])]

@@ -24,11 +24,17 @@ class Done(NamedTuple):
     problems: list
 
 
-def convert(*args):
+def command(*args):
+    """The status, the output and the lines of stderr."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = main(["convert", *map(str, args)])
-    return Done(status, out.getvalue().splitlines()[-1], err.getvalue().splitlines())
+        status = main(list(map(str, args)))
+    return status, out.getvalue(), err.getvalue().splitlines()
+
+
+def convert(*args):
+    status, output, problems = command("convert", *args)
+    return Done(status, output.splitlines()[-1], problems)
 
 
 def counts(converted=0, unchanged=0, skipped=0, failed=0):

@@ -1,0 +1,1 @@
+"""A TensorBoard that opens on what matters, stays right, and ends with its owner."""

@@ -1,0 +1,158 @@
+import contextlib
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+import unicodedata
+
+import chainer_tb
+
+import pytest
+
+from tests.support.command import command, write_log
+from tests.support.training import at, child_env, in_child, sigkill, throw, train
+
+NAN = float("nan")
+ACCURACY = "validation/main/accuracy"
+
+
+def write(folder, curves, **hparams):
+    with chainer_tb.Writer(folder / "tb", hparams=hparams or None) as writer:
+        for key, numbers in curves.items():
+            for step, number in enumerate(numbers, 1):
+                writer.write({key: number}, 10 * step)
+
+
+def rows(table):
+    return table.astype(object).where(table.notna(), None).to_numpy().tolist()
+
+
+@pytest.fixture
+def sweep(out):
+    same = {"seed": 0, "model": {"depth": 3}}
+    write(out / "a", {ACCURACY: [0.5, 0.765625, 0.75]}, lr=0.1, opt={"name": "SGD"}, **same)
+    write(out / "b", {ACCURACY: [NAN, 0.875, 0.875, 0.75]}, lr=0.01, opt={"name": "Adam"}, **same)
+    write(out / "c", {"main/loss": [1, 2, 3, 4, 5]}, lr=0.1, opt={"name": "SGD"}, **same)
+    write(out / "d", {ACCURACY: [NAN]}, lr=10.0, opt={"name": "SGD"}, **same)
+    write_log(out / "e" / "log", [{"iteration": 7, ACCURACY: 0.25}])
+    write_log(out / "e" / "args", json.dumps({"lr": None, "opt": {"name": "SGD"}, **same}))
+    return out
+
+
+def test_the_best_value_ranks_and_only_what_differs_is_shown(sweep):
+    table = chainer_tb.compare(sweep)
+    assert table.attrs == {"by": ACCURACY, "direction": "max"}
+    assert " ".join(table) == "run status last_step best best_step last lr opt.name"
+    assert rows(table) == [
+        ["b", "finished", 40, 0.875, 20, 0.75, 0.01, "Adam"],
+        ["a", "finished", 30, 0.765625, 20, 0.75, 0.1, "SGD"],
+        ["e", "unknown", 7, 0.25, 7, 0.25, None, "SGD"],
+        ["d", "finished", 10, None, None, None, 10.0, "SGD"],
+        ["c", "finished", 50, None, None, None, 0.1, "SGD"],
+    ]
+    assert "".join(chainer_tb.compare(sweep, direction="min")["run"]) == "eabdc"
+    assert rows(chainer_tb.compare(sweep, "main/loss"))[0][:6] == ["c", "finished", 50, 1, 10, 5]
+
+
+def test_the_command_prints_it_and_says_what_it_used(sweep, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    assert command("compare", sweep / "a", sweep / "b", sweep / "c")[1].splitlines() == [
+        f"By {ACCURACY}, highest first (max)",
+        "run  status    last_step      best  best_step  last    lr  opt.name",
+        "b    finished         40     0.875         20  0.75  0.01  Adam",
+        "a    finished         30  0.765625         20  0.75   0.1  SGD",
+        "c    finished         50         -          -     -   0.1  SGD",
+    ]
+    status, output, notes = command("compare", sweep, "--csv", "--direction", "min")
+    assert (status, notes) == (0, [f"By {ACCURACY}, lowest first (min)"])
+    assert output.splitlines()[1] == "e,unknown,7,0.25,7,0.25,,SGD"
+
+
+@pytest.mark.parametrize(
+    ("keys", "direction"),
+    [
+        (f"{ACCURACY} validation/main/loss main/accuracy {ACCURACY}/max val/main/top5_acc", "max"),
+        ("validation/main/loss main/accuracy validation/main/loss/kl", "min"),
+        ("main/accuracy main/loss epoch", "max"),
+        ("main/loss main/loss/min main/loss_scale", "min"),
+        ("holdout/main/loss main/accuracy", "min"),
+        ("val_acc test_acc train_acc", "max"),
+        ("Loss/test Loss/train", "min"),
+    ],
+)
+def test_the_default_metric(out, keys, direction):
+    write(out, {key: [1] for key in keys.split()})
+    assert chainer_tb.compare(out).attrs == {"by": keys.split()[0], "direction": direction}
+
+
+def test_the_direction_follows_from_the_name(out):
+    lower = ["val_perplexity", "main/top1_error", "valLoss", "accuracy_net/loss", "dev/WER"]
+    higher = ["validation/main/mAP", "main/miou", "loss_net/f1", "mean", "lossless_ratio"]
+    write(out, {key: [1, 2] for key in lower + higher})
+    assert [chainer_tb.compare(out, key)["best"][0] for key in lower + higher] == [1] * 5 + [2] * 5
+
+
+def test_how_each_run_ended(out):
+    report = chainer_tb.TensorboardReport
+    train(out / "finished", 4)
+    for name, error in (("failed", KeyError), ("interrupted", KeyboardInterrupt)):
+        with pytest.raises(error):
+            train(out / name, 4, report(), at(3, lambda error=error: throw(error)))
+    train(out / "unfinished", 4, snapshot=4)
+    assert in_child(lambda: train(out / "unfinished", 8, report(), at(6, sigkill), resume=4))
+    table = chainer_tb.compare(out)
+    assert len(table) == 4 and list(table["run"]) == list(table["status"])
+
+
+def test_nothing_to_rank_by_names_the_keys(out):
+    write(out, {"reward": [1]})
+    for by, cause in ((None, "No key is called a loss"), ("rewrd", "No run has 'rewrd'")):
+        with pytest.raises(ValueError, match=f"{cause}.*'reward'"):
+            chainer_tb.compare(out, by)
+    status, output, (problem,) = command("compare", out)
+    assert (status, output) == (1, "") and "'reward'" in problem
+    with pytest.raises(ValueError, match="direction"):
+        chainer_tb.compare(out, "reward", direction="up")
+    with pytest.raises(TypeError, match="by must be"):
+        chainer_tb.compare(out, ["reward"])
+
+
+@pytest.fixture
+def awkward(out):
+    for number in range(2):
+        many = {f"option_{each}": number for each in range(20)}
+        text = f"=cmd|\x1b[2J\x9b\u202e\n{'猫' * 30}{number}"
+        write(out / f"+{'long' * 20}{number}", {"loss": [-number]}, a=text, run=number, **many)
+    return out
+
+
+def test_users_text_stays_text_in_csv(awkward):
+    first, _ = csv.DictReader(io.StringIO(command("compare", awkward, "--csv")[1]))
+    assert first["run"].startswith("'+long") and first["a"].startswith("'=cmd")
+    assert (first["best"], first["hparams.run"]) == ("-1.0", "1")
+
+
+@pytest.mark.parametrize("width", [20, 40, 60, 80, 120, 200])
+def test_the_table_fits_and_has_no_control_characters(awkward, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    lines = command("compare", awkward)[1].split("\n")
+    for line in lines:
+        assert line.isprintable()
+        assert sum(1 + (unicodedata.east_asian_width(char) == "W") for char in line) <= width
+    assert [line.split()[0][-1] for line in lines if line.startswith("+l")] == ["1", "0"]
+    assert "--csv has them all." in " ".join(lines)
+
+
+def test_a_terminal_gets_a_progress_bar(sweep):
+    ours, theirs = pty.openpty()
+    words = [sys.executable, "-m", "chainer_tb", "compare", str(sweep)]
+    subprocess.run(words, stdout=theirs, stderr=theirs, env=child_env(COLUMNS="80"), check=True)
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:
+        for part in iter(lambda: terminal.read(4096), b""):
+            shown += part
+    assert b"] 4/5 runs\r\x1b[KBy validation" in shown

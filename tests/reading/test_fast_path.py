@@ -1,0 +1,99 @@
+"""`read` against a plain loop over protobuf."""
+
+import random
+import struct
+from unittest import mock
+
+import chainer_tb
+
+import pytest
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.util.tensor_util import make_ndarray
+from tensorboardX.record_writer import masked_crc32c
+
+from tests.support.events import read_events
+
+# Tags of several lengths make events of one length with steps of another.
+TAGS = ["a", "b", "ab", "ba", "abc", "é", "\x01\x01\x01\x01"]
+STARTS = [0, 100, 16_300, 2**21 - 50, 2**62, -50]
+
+
+def number(draw, code):
+    special = [0.0, -0.0, 1.0, float("inf"), float("nan")]
+    raw = struct.unpack(code, bytes(draw.randrange(256) for _ in range(struct.calcsize(code))))
+    return draw.choice([*special, *raw * 10])
+
+
+def value(draw, tag, form):
+    metadata = {"plugin_data": {"plugin_name": "scalars"}}
+    forms = {
+        "simple": {"simple_value": number(draw, "f")},
+        "content": {"tensor": {"dtype": 1, "tensor_content": struct.pack("f", number(draw, "f"))}},
+        "float": {"tensor": {"dtype": 1, "float_val": [number(draw, "f")]}, "metadata": metadata},
+        "double": {"tensor": {"dtype": 2, "double_val": [number(draw, "d")]}, "metadata": metadata},
+        "picture": {"image": {"encoded_image_string": bytes([draw.randrange(256)])}},
+        "large": {"image": {"encoded_image_string": bytes(draw.randrange(3000))}},
+        "hparams": {
+            "tensor": {"dtype": 1, "float_val": [0.0]},
+            "metadata": {"plugin_data": {"plugin_name": "hparams"}},
+        },
+    }
+    return {"tag": tag, **forms[form]}
+
+
+def payloads(draw):
+    forms = ["simple"] * 4 + ["content", "float", "double", "picture", "large", "hparams"]
+    shapes = [
+        [(draw.choice(TAGS), draw.choice([form] * 5 + forms)) for _ in range(draw.randint(1, 3))]
+        for form in draw.choices(forms, k=draw.randint(1, 9))
+    ]
+    step = draw.choice(STARTS)
+    for _ in range(draw.choice([5, 400])):
+        step += draw.randint(0, 1)
+        if draw.random() < 0.004:
+            step -= draw.randint(0, 40)
+            yield Event(step=step, session_log={"status": "START"}).SerializeToString()
+        summary = {"value": [value(draw, *each) for each in draw.choice(shapes)]}
+        parts = [Event(wall_time=number(draw, "d")), Event(step=step), Event(summary=summary)]
+        if draw.random() < 0.05:
+            draw.shuffle(parts)  # Fields may come in any order.
+        yield b"".join(part.SerializeToString() for part in parts)
+
+
+def record(payload):
+    head = struct.pack("<Q", len(payload))
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (head, payload))
+
+
+def plain_loop(folder):
+    rows = []
+    for event in read_events(folder):
+        if event.HasField("session_log"):
+            rows = [row for row in rows if row[1] < event.step]
+        for each in event.summary.value:
+            if each.HasField("simple_value"):
+                rows.append((each.tag, event.step, event.wall_time, each.simple_value))
+            elif each.HasField("tensor") and each.metadata.plugin_data.plugin_name != "hparams":
+                rows.append(
+                    (each.tag, event.step, event.wall_time, make_ndarray(each.tensor).item())
+                )
+    return sorted(rows, key=lambda row: row[0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_fast_path_equals_a_plain_loop(tmp_path, seed):
+    draw = random.Random(seed)
+    for name in range(draw.randint(1, 3)):
+        data = b"".join(map(record, payloads(draw)))
+        (tmp_path / f"events.out.tfevents.{name}").write_bytes(data)
+    with mock.patch("chainer_tb._reading.blocks._BLOCK_BYTES", draw.choice([2000, 9000, 10**6])):
+        table = chainer_tb.read(tmp_path)
+    found = zip(*(table[column].tolist() for column in table.columns[1:]))
+    assert list(map(repr, found)) == list(map(repr, plain_loop(tmp_path)))
+
+
+def test_a_sound_record_that_is_no_event_is_damage(tmp_path):
+    good = Event(step=1, summary={"value": [{"tag": "a", "simple_value": 2}]}).SerializeToString()
+    (tmp_path / "events.out.tfevents.1").write_bytes(record(b"\xff" * 9) * 20 + record(good))
+    with pytest.warns(chainer_tb.ChainerTBWarning, match="damaged at byte 0"):
+        assert list(chainer_tb.read(tmp_path)["value"]) == [2]
