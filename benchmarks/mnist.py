@@ -31,8 +31,18 @@ def run() -> None:
 def _diagnosis() -> None:
     """These also work inside the update, so whole iterations are timed against each other.
 
-    The trainers run on threads and take turns, an iteration each, so that noise treats all alike.
+    Each iteration counts with its best time of several rounds, so a pause of the machine drops
+    out, and work that only some iterations do stays in.
     """
+    rounds = [_iteration_times() for _ in range(7)]
+    total = {name: sum(map(min, *(each[name] for each in rounds))) for name in rounds[0]}
+    plain = total.pop("plain")
+    for (name, taken), most in zip(total.items(), (1, 15, None)):
+        show(f"added by {name}", 100 * (taken / plain - 1), "%", most=most)
+
+
+def _iteration_times() -> dict[str, list[float]]:
+    """The trainers run on threads and take turns, an iteration each, so noise treats all alike."""
     kinds: dict[str, list[Any]] = {
         "plain": [],
         "ProfileReport": [chainer_tb.ProfileReport()],
@@ -62,22 +72,19 @@ def _diagnosis() -> None:
 
     with scratch() as out, concurrent.futures.ThreadPoolExecutor(len(kinds)) as pool:
         trainers = [
-            _trainer(out / name, chainer_tb.TensorboardReport(), *more, epochs=20)
+            _trainer(out / name, chainer_tb.TensorboardReport(), *more)
             for name, more in kinds.items()
         ]
         list(pool.map(train, names, trainers))
-    for name, most in zip(names[1:], (1, 15, None)):
-        show(f"added by {name}", 100 * (sum(times[name]) / sum(times["plain"]) - 1), "%", most=most)
+    return times
 
 
-def _trainer(out: Path, *more: Any, epochs: int = 10) -> Any:
+def _trainer(out: Path, *more: Any) -> Any:
     """The MNIST example's trainer, silent, and with `more` as the only extensions of ours."""
     sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
     import train_mnist
 
-    trainer = train_mnist.plain_trainer(
-        train_mnist.parse_args(["--out", str(out), "--epoch", str(epochs)])
-    )
+    trainer = train_mnist.plain_trainer(train_mnist.parse_args(["--out", str(out)]))
     for extension in more:
         trainer.extend(extension)
     return trainer

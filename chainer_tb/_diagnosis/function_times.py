@@ -110,6 +110,7 @@ class FunctionTimes(Observer):
             "A link's row leaves out its children, and counts the calls of functions. "
             f"{outside / seconds:.0%} is outside all functions.</p>\n\n"
             + table(links, ["link", *columns, "parameters", "output MB"])
+            + "<p>The same by type of function:</p>\n\n"
             + table(self._rows(self._types, seconds), ["function", *columns, "output MB"])
         )
 

@@ -161,8 +161,9 @@ def _layout_of(payload: bytes) -> _Layout | None:
 
 
 def _parse(payload: bytes) -> Any:
-    try:
-        return Event.FromString(payload)
+    event = Event()
+    try:  # Older versions of protobuf stop early in place of raising.
+        return event if event.MergeFromString(payload) == len(payload) else None
     except (DecodeError, UnicodeDecodeError):
         return None
 
