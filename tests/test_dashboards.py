@@ -1,8 +1,7 @@
 """Every kind of value, through a real TensorBoard's routes and in a real browser."""
 
 import io
-import os
-import shutil
+import re
 import urllib.parse
 
 import chainer_tb
@@ -12,7 +11,8 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from tests.support.board import eventually, serve
+from tests.support.board import Board, eventually, serve
+from tests.support.browser import browser_for, pictured
 from tests.support.training import reporter, train
 
 TEXT = "def __init__(self):\n\treturn '<b>' | `x`"
@@ -72,7 +72,8 @@ def sweep(tmp_path_factory):
         train(folder / "a", stop, *more, validate=True, snapshot=4, resume=resume)
     for seed, name in enumerate("bc", 1):
         report = chainer_tb.TensorboardReport(hparams={"seed": seed, f"only_{name}": True})
-        train(folder / name, 12, report, validate=True, seed=seed)
+        more = report, chainer_tb.ModelGraph(), chainer_tb.ProfileReport()
+        train(folder / name, 12, *more, validate=True, seed=seed)
     return folder
 
 
@@ -137,26 +138,16 @@ def test_embeddings_and_the_graph_are_served(board):
 
 
 @pytest.fixture(scope="module")
-def browse(sweep):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
+def launched(sweep):
+    with chainer_tb.launch(sweep, port=0) as server:
+        eventually(lambda: len(Board(server.url).hparams()), 3)
+        yield server
 
-    with serve(sweep) as board, sync_playwright() as playwright:
-        eventually(lambda: len(board.hparams()), 3)
-        eventually(lambda: board.get("plugins_listing")["projector"]["enabled"])
-        flags = ["--disable-quic", "--enable-unsafe-swiftshader", "--use-angle=swiftshader"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
 
-        def open_dashboard(name):
-            page = browser.new_page(viewport={"width": 1400, "height": 900})
-            page.route(lambda url: not url.startswith(board.url), lambda route: route.abort())
-            page.goto(f"{board.url}#{name}")
-            return page
-
-        yield open_dashboard
-        browser.close()
+@pytest.fixture(scope="module")
+def browse(launched):
+    with browser_for(launched.url) as open_page:
+        yield open_page
 
 
 @pytest.mark.parametrize(
@@ -169,6 +160,7 @@ def browse(sweep):
         ("images", "video|labels", "tf-image-loader img", None),
         ("audio", None, "tf-audio-loader audio[src]", None),
         ("text", "text", "tf-text-loader pre", TEXT),
+        ("text", "links", "tf-text-loader td:text-is('main/predictor/l1')", None),
         ("histograms", None, "vz-histogram-timeseries path.outline", None),
         ("distributions", None, "vz-distribution-chart path.area", None),
         ("pr_curves", None, "tf-pr-curve-card path.line", None),
@@ -184,18 +176,48 @@ def browse(sweep):
     ],
 )
 def test_each_dashboard_draws_in_a_browser(browse, dashboard, tag, selector, text):
-    page = browse(dashboard)
+    page = browse(f"#{dashboard}")
     if tag:
         page.locator("tf-tag-filterer input:visible").fill(tag)
     scope = (
         page.frame_locator("iframe").frame_locator("iframe") if dashboard == "projector" else page
     )
     element = scope.locator(selector).last
-    try:
-        element.wait_for(state="attached", timeout=60_000)
-    finally:
-        if "SCREENSHOTS" in os.environ:
-            page.wait_for_timeout(1500)
-            page.screenshot(path=os.path.join(os.environ["SCREENSHOTS"], f"{dashboard}.png"))
+    with pictured(page, dashboard):
+        element.wait_for(state="attached")
     assert element.count() == 1 and text in (None, element.text_content().strip())
+    page.close()
+
+
+def test_the_first_page_shows_losses_and_accuracies_unsmoothed(launched, browse):
+    page = browse(launched.first_page[len(launched.url) :])
+    titles = page.locator("metrics-pinned-view scalar-card tb-truncated-path")
+    with pictured(page, "first_page"):
+        titles.nth(3).wait_for()
+    losses = ["main/loss", "validation/main/loss"]
+    assert titles.all_text_contents() == [*losses, "main/accuracy", "validation/main/accuracy"]
+    assert page.locator(".scalars-smoothing input[type=number]").input_value() == "0"
+    page.close()
+
+
+def test_the_graph_is_coloured_by_time(browse):
+    page = browse("#graphs")
+    box = page.locator("g.node[data-name='main'] > .nodeshape .nodecolortarget").first
+
+    def colour():
+        return box.evaluate("box => box.style.fill")
+
+    plain = colour()
+    for row, choice in (("runs", "b"), ("tags", "profile/functions")):
+        menu = page.locator(f"tf-graph-controls .{row}-row paper-dropdown-menu")
+        menu.click()
+        menu.locator("paper-item", has_text=choice).click()
+    page.locator("tf-graph-controls paper-radio-button:has-text('Compute time')").click()
+
+    def is_red():
+        red, green, blue = map(int, re.findall(r"\d+", colour()) or [0, 0, 0])
+        return colour() != plain and red > green + 50 and red > blue + 50
+
+    with pictured(page, "coloured_graph"):
+        assert eventually(is_red)
     page.close()

@@ -24,12 +24,15 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize("code", SAMPLES)
-def test_a_python_sample_runs_and_writes(code, tmp_path, monkeypatch):
+def test_a_python_sample_runs(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     make_trainer("result", 4, log=4, validate=True, snapshot=4).run()
     names = {}
     exec(PRELUDE + code, names)
-    if "trainer.run()" not in code:
+    if re.search(r"chainer_tb\.(read|compare)\(", code):
+        assert "validation/main/" in capsys.readouterr().out
+        return
+    if "trainer.extend" in code and "trainer.run()" not in code:
         names["trainer"].run()
     assert scalars(tmp_path / "result" / "tb")
 
@@ -37,9 +40,12 @@ def test_a_python_sample_runs_and_writes(code, tmp_path, monkeypatch):
 def test_the_commands_of_the_manual_parse():
     lines = [line for page in PAGES for code in samples(page, "sh") for line in code.splitlines()]
     commands = [
-        shlex.split(line, comments=True) for line in lines if line.startswith("chainer-tb ")
+        shlex.split(line.partition(" > ")[0], comments=True)
+        for line in lines
+        if line.startswith("chainer-tb ")
     ]
-    assert {_parser().parse_args(words[1:]).command for words in commands} == {"convert", "view"}
+    names = {_parser().parse_args(words[1:]).command for words in commands}
+    assert names == {"compare", "convert", "export", "run", "view"}
 
 
 def test_the_recipe_for_viewing_what_was_set_aside(out):
@@ -63,5 +69,11 @@ def test_the_reference_has_every_name_and_argument():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page, target)
+        for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page, link)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                anchors = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in anchors, (page, link)

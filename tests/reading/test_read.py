@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 import pytest
 import tensorboardX
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from tests.support.command import command, convert, entries, write_log
 from tests.support.events import curves_of, event_files, scalars, tree
@@ -99,6 +100,9 @@ def test_only_the_given_paths_are_read_and_a_link_is_followed(tmp_path):
 def test_the_purge_step_of_tensorboardx_is_honoured(out):
     for number, (purge, steps) in enumerate([(None, range(40)), (20, range(20, 25))]):
         writer = tensorboardX.SummaryWriter(str(out / str(number)), purge_step=purge)
+        if purge and tensorboardX.__version__ in ("1.8", "1.9"):  # These forget their marker.
+            start = SessionLog(status=SessionLog.START)
+            writer.file_writer.add_event(Event(step=purge, session_log=start))
         for step in steps:
             writer.add_scalar("loss", number, step)
         writer.add_scalar("rare", number, steps[-1])

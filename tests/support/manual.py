@@ -2,13 +2,17 @@
 
 import re
 
-#: What the manual assumes that its reader has: a trainer with an Evaluator and a LogReport.
+#: What the manual assumes that its reader has: a trainer with an Evaluator and a LogReport, or
+#: the parts of a loop.
 PRELUDE = """
 import chainer_tb
 import chainer
 from chainer.training import extensions
-from tests.support.training import make_trainer
+from tests.support.training import dataset, make_trainer
 trainer = make_trainer("result", 8, log=4, validate=True)
+optimizer = trainer.updater.get_optimizer("main")
+model = optimizer.target
+batches = [chainer.dataset.concat_examples(dataset())] * 3
 """
 
 
