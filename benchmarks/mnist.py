@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import random
 import statistics
 import sys
 import threading
@@ -14,12 +15,13 @@ from typing import Any, Iterator
 import chainer_tb
 
 import chainer
+import numpy as np
 
 from measure import scratch, seconds, show
 
 
 def run() -> None:
-    rounds = [(_share(chainer_tb.TensorboardReport()), _share(_Nothing())) for _ in range(3)]
+    rounds = [(_share(chainer_tb.TensorboardReport()), _share(_Nothing())) for _ in range(7)]
     ours, nothing = map(statistics.median, zip(*rounds))
     show("share of training in TensorboardReport", ours - nothing, "%", most=0.3)
     views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
@@ -34,24 +36,29 @@ def _diagnosis() -> None:
     Each iteration counts with its best time of several rounds, so a pause of the machine drops
     out, and work that only some iterations do stays in.
     """
-    rounds = [_iteration_times() for _ in range(7)]
+    rounds = [_iteration_times(random.Random(seed)) for seed in range(7)]
     total = {name: sum(map(min, *(each[name] for each in rounds))) for name in rounds[0]}
     plain = total.pop("plain")
-    for (name, taken), most in zip(total.items(), (1, 15, None)):
+    for (name, taken), most in zip(total.items(), (1, 15, None, None)):
         show(f"added by {name}", 100 * (taken / plain - 1), "%", most=most)
 
 
-def _iteration_times() -> dict[str, list[float]]:
-    """The trainers run on threads and take turns, an iteration each, so noise treats all alike."""
+def _iteration_times(order: random.Random) -> dict[str, list[float]]:
+    """The trainers run on threads and take turns, an iteration each, so noise treats all alike.
+
+    They start from the same weights and draw the same batches, since the time of the arithmetic
+    depends on the numbers. Their order changes each round, since a place in it is worth up to 1%.
+    """
     kinds: dict[str, list[Any]] = {
         "plain": [],
         "ProfileReport": [chainer_tb.ProfileReport()],
         "NonFiniteReport": [chainer_tb.NonFiniteReport()],
         "Chainer's debug mode": [],
+        "nothing, as a control": [],
     }
-    turns = {name: threading.Semaphore(name == "plain") for name in kinds}
+    names = order.sample(list(kinds), len(kinds))
+    turns = {name: threading.Semaphore(name == names[0]) for name in kinds}
     times: dict[str, list[float]] = {name: [] for name in kinds}
-    names = list(kinds)
 
     def train(name: str, trainer: Any) -> None:
         stop, started = trainer.stop_trigger, [0.0]
@@ -63,6 +70,7 @@ def _iteration_times() -> dict[str, list[float]]:
                 turns[names[(names.index(name) + 1) % len(names)]].release()
             if not is_done:
                 turns[name].acquire()
+            np.random.seed(trainer.updater.iteration)
             started[0] = time.perf_counter()
             return is_done
 
@@ -72,8 +80,7 @@ def _iteration_times() -> dict[str, list[float]]:
 
     with scratch() as out, concurrent.futures.ThreadPoolExecutor(len(kinds)) as pool:
         trainers = [
-            _trainer(out / name, chainer_tb.TensorboardReport(), *more)
-            for name, more in kinds.items()
+            _trainer(out / name, chainer_tb.TensorboardReport(), *kinds[name]) for name in names
         ]
         list(pool.map(train, names, trainers))
     return times
@@ -84,6 +91,7 @@ def _trainer(out: Path, *more: Any) -> Any:
     sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
     import train_mnist
 
+    np.random.seed(0)
     trainer = train_mnist.plain_trainer(train_mnist.parse_args(["--out", str(out)]))
     for extension in more:
         trainer.extend(extension)
