@@ -13,7 +13,7 @@ from .._events.folder import RunFolder
 from .._logfiles.conversion import encode_log
 from .._logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources, root_of
 from .._logfiles.log_file import read_args
-from .._logfiles.parsing import BadFileError, NotALogError
+from .._logfiles.parsing import BadFileError
 from .._run.configuration import hparams_in
 from .._selection import Selection
 from .._warnings import WarnOnce
@@ -40,8 +40,7 @@ class StoredRun(NamedTuple):
         except (BadFileError, OSError) as error:
             if self.source.is_named:
                 raise ValueError(f"{log}: {error}") from None
-            if not isinstance(error, NotALogError):
-                about_log("unread", f"{error}. This run is left out.")
+            about_log("unread", f"{error}. It is left out.")
             return None
         keys = {key for entry in parsed.entries for key in entry}
         return points.of_events(events)._replace(all_tags=list(keys))
