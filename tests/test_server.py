@@ -109,7 +109,8 @@ def test_without_links_the_folder_itself_is_served(out, monkeypatch):
 
 
 OWNER = """
-import os, sys, time, chainer_tb
+import os, sys, time, warnings, chainer_tb
+warnings.simplefilter("ignore", DeprecationWarning)  # From Python 3.12, about the fork below.
 sys.executable = sys.argv[1]
 server = chainer_tb.launch(os.environ["SERVED"], port=0)
 if os.fork() == 0:

@@ -17,9 +17,9 @@ MPIRUN = "mpirun -n 2 --oversubscribe --mca btl self,tcp"
 LOOPBACK = "--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
 
 
-def mpirun(*args):
+def mpirun(*args, program=sys.executable):
     return subprocess.Popen(
-        [*MPIRUN.split(), *LOOPBACK.split(), sys.executable, *map(str, args)], env=child_env()
+        [*MPIRUN.split(), *LOOPBACK.split(), program, *map(str, args)], env=child_env()
     )
 
 
@@ -37,6 +37,14 @@ def test_one_rank_writes_and_statistics_cover_both(out, mode, writer):
             assert found == pytest.approx(
                 [np.mean(values), np.std(values), min(values), max(values)]
             )
+
+
+def test_of_an_unedited_script_rank_0_writes(out):
+    script = ROOT / "tests" / "scripts" / "train.py"
+    command = '"$0" -m chainer_tb run "$1" --out "$2/$OMPI_COMM_WORLD_RANK"'
+    assert mpirun("-c", command, sys.executable, script, out, program="sh").wait(120) == 0
+    assert_exact(out / "0" / "tb", log_file(out / "0"))
+    assert log_file(out / "1") and not (out / "1" / "tb").exists()
 
 
 def assert_exact_but_norms(folder):

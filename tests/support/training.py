@@ -139,10 +139,13 @@ def throw(error):
 def before_our_line(count, action):
     """A function for `sys.settrace` that calls `action` once, before the package's nth line."""
     package = str(ROOT / "chainer_tb")
+    # On NumPy 2 this runs inside Chainer's own sums, which are half updated then in any case.
+    in_chainer = str(ROOT / "chainer_tb" / "_compat" / "stack.py")
 
     def trace(frame, event, _):
         nonlocal count
-        if count <= 0 or not frame.f_code.co_filename.startswith(package):
+        file = frame.f_code.co_filename
+        if count <= 0 or not file.startswith(package) or file == in_chainer:
             return None
         count -= event == "line"
         if count == 0:
