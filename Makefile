@@ -11,7 +11,7 @@ demo: $(VENV)/with-mnist,view
 	@echo "In this checkout, that is: $(BIN)/chainer-tb view result"
 
 test: $(VENV)/with-view,test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 test-integrations: $(VENV)/with-view,test,integrations
 	unshare --map-root-user --net sh -c \

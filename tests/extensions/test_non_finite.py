@@ -114,7 +114,10 @@ def test_a_bad_batch(out):
 
 
 def test_an_array_from_other_code_is_not_blamed_on_the_batch(out):
-    summary, _ = story(watched(out, harm=lambda h: h + np.full(h.shape, np.nan, np.float32)))
+    def harm(h):
+        return h + chainer.Variable(np.full(h.shape, np.nan, np.float32))
+
+    summary, _ = story(watched(out, harm=harm))
     assert "no Chainer function made" in summary
 
 

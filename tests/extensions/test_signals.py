@@ -59,7 +59,7 @@ def test_a_snapshot_before_any_of_our_lines_is_exact_live_and_resumed(
         out = tmp_path / str(count)
         job, snapshot = Job(out, registered, 5), out / "snapshot_iter_signal"
         on_signal(lambda: chainer.serializers.save_npz(str(snapshot), job.trainer, False))  # noqa: B023
-        trace = before_our_line(count, lambda: os.kill(os.getpid(), signal.SIGUSR1))
+        trace = before_our_line(count, lambda: os.kill(os.getpid(), signal.SIGUSR1), repeats=False)
         job.trainer.extend(at(3, lambda: sys.settrace(trace), priority=-999))  # noqa: B023
         job.trainer.extend(at(5, lambda: sys.settrace(None), priority=999))
         try:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import traceback
+import traceback
 import warnings
 from pathlib import Path
 
@@ -136,8 +137,12 @@ def throw(error):
     raise error
 
 
-def before_our_line(count, action):
-    """A function for `sys.settrace` that calls `action` once, before the package's nth line."""
+def before_our_line(count, action, repeats=True):
+    """A function for `sys.settrace` that calls `action` once, before the package's nth line.
+
+    Without `repeats`, a line counts once for each chain of calls that leads to it.
+    """
+    seen = set()
     package = str(ROOT / "chainer_tb")
     # On NumPy 2 this runs inside Chainer's own sums, which are half updated then in any case.
     in_chainer = str(ROOT / "chainer_tb" / "_compat" / "stack.py")
@@ -147,6 +152,11 @@ def before_our_line(count, action):
         file = frame.f_code.co_filename
         if count <= 0 or not file.startswith(package) or file == in_chainer:
             return None
+        if event == "line" and not repeats:
+            chain = tuple((each.f_code, line) for each, line in traceback.walk_stack(frame))
+            if chain in seen:
+                return trace
+            seen.add(chain)
         count -= event == "line"
         if count == 0:
             action()
