@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import traceback
-import traceback
 import warnings
 from pathlib import Path
 
