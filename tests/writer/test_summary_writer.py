@@ -40,7 +40,9 @@ def test_the_signatures_are_those_of_the_installed_tensorboardx():
     assert len(names) > 15
     for name in (names - NOT_OFFERED) | {"__init__", "flush", "close"}:
         theirs = parameters(getattr(tensorboardX.SummaryWriter, name))
-        theirs = [(key, None if key == "comet_config" else default) for key, default in theirs]
+        # In tensorboardX 2.6.2.2, add_audio has no default for global_step.
+        optional = "comet_config", *(["global_step"] if name == "add_audio" else [])
+        theirs = [(key, None if key in optional else default) for key, default in theirs]
         assert parameters(getattr(SummaryWriter, name))[: len(theirs)] == theirs, name
 
 
