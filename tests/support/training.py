@@ -139,12 +139,16 @@ def throw(error):
 def before_our_line(count, action, repeats=True):
     """A function for `sys.settrace` that calls `action` once, before the package's nth line.
 
-    Without `repeats`, a line counts once for each chain of calls that leads to it.
+    Without `repeats`, a line counts once for each chain of our calls that leads to it.
     """
     seen = set()
     package = str(ROOT / "chainer_tb")
     # On NumPy 2 this runs inside Chainer's own sums, which are half updated then in any case.
     in_chainer = str(ROOT / "chainer_tb" / "_compat" / "stack.py")
+
+    def chain_to(frame):
+        file = frame.f_code.co_filename
+        return (file, frame.f_lineno, *chain_to(frame.f_back)) if file.startswith(package) else ()
 
     def trace(frame, event, _):
         nonlocal count
@@ -152,7 +156,7 @@ def before_our_line(count, action, repeats=True):
         if count <= 0 or not file.startswith(package) or file == in_chainer:
             return None
         if event == "line" and not repeats:
-            chain = tuple((each.f_code, line) for each, line in traceback.walk_stack(frame))
+            chain = chain_to(frame)
             if chain in seen:
                 return trace
             seen.add(chain)
