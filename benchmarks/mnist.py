@@ -47,7 +47,7 @@ def _iteration_times(order: random.Random) -> dict[str, list[float]]:
     """The trainers run on threads and take turns, an iteration each, so noise treats all alike.
 
     They start from the same weights and draw the same batches, since the time of the arithmetic
-    depends on the numbers. Their order changes each round, since a place in it is worth up to 1%.
+    depends on the numbers. Their order changes each round, so that no place in it counts.
     """
     kinds: dict[str, list[Any]] = {
         "plain": [],

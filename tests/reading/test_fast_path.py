@@ -92,8 +92,9 @@ def test_the_fast_path_equals_a_plain_loop(tmp_path, seed):
     assert list(map(repr, found)) == list(map(repr, plain_loop(tmp_path)))
 
 
-def test_a_sound_record_that_is_no_event_is_damage(tmp_path):
+@pytest.mark.parametrize("bad", [b"\x0f" * 9, b"\x0c" * 9], ids=["no such type", "an early end"])
+def test_a_sound_record_that_is_no_event_is_damage(tmp_path, bad):
     good = Event(step=1, summary={"value": [{"tag": "a", "simple_value": 2}]}).SerializeToString()
-    (tmp_path / "events.out.tfevents.1").write_bytes(record(b"\xff" * 9) * 20 + record(good))
+    (tmp_path / "events.out.tfevents.1").write_bytes(record(bad) * 20 + record(good))
     with pytest.warns(chainer_tb.ChainerTBWarning, match="damaged at byte 0"):
         assert list(chainer_tb.read(tmp_path)["value"]) == [2]
