@@ -7,9 +7,10 @@ import chainer_tb
 
 import numpy as np
 import pytest
+from chainer.serializers import load_npz, save_npz
 
 from tests.support.command import convert, counts
-from tests.support.events import curves_of, read_events, scalars, steps, values
+from tests.support.events import charts, curves_of, read_events, scalars, steps, values
 from tests.support.training import ROOT, log_of, reporter, train
 from tests.values.test_embedding import listed
 
@@ -70,3 +71,37 @@ def test_a_snapshot_still_has_the_keys_and_words_of_format_1(out):
     assert was["throttle"] == now["throttle"]
     for key in ("complete", "forwarded", "settings", "steps", "reported", "layout_digest"):
         assert was["place"][key] == now["place"][key], key
+
+
+def loop(out, mark, first, last, snapshot=None, saves=()):
+    """format-1/loop is `loop(8, 1, 8, saves=[3, 6])` followed by `loop(5, 4, 5)`."""
+    with chainer_tb.Writer(out / "tb", hparams={"mark": mark}, charts={"mine": "x"}) as writer:
+        if snapshot:
+            load_npz(str(out / f"writer_{snapshot}.npz"), writer)
+        writer.write({"settings": chainer_tb.Text(mark)}, 0)
+        for step in range(first, last + 1):
+            writer.write({"x": mark}, step)
+            if step % 3 == 0:
+                writer.write({"val": mark, "z": chainer_tb.Embedding([[mark, 0]])}, step // 3)
+            if step in saves:
+                save_npz(str(out / f"writer_{step}.npz"), writer)
+
+
+@pytest.mark.parametrize(
+    ("first", "snapshot", "marks"),
+    [
+        (6, None, [8, 8, 8, 5, 5, 9, 9]),
+        (3, None, [8, 8, 9, 9, 9, 9, 9]),
+        (4, 3, [8, 8, 8, 9, 9, 9, 9]),
+        (7, 6, [8, 8, 8, 8, 8, 8, 9]),
+    ],
+)
+def test_a_writers_run_of_format_1_resumes_whole(out, first, snapshot, marks):
+    shutil.copytree(FORMAT_1 / "loop", out)
+    loop(out, 9, first, 7, snapshot)
+    folder, rare = out / "tb", [marks[2], marks[5]]
+    assert scalars(folder) == {"x": list(enumerate(marks, 1)), "val": list(enumerate(rare, 1))}
+    assert [np.loadtxt(folder / each.tensor_path)[0] for each in listed(folder)] == rare
+    ((_, settings),) = values(folder, "settings")
+    assert settings.tensor.string_val == [b"<pre><code>9</code></pre>"]
+    assert charts(folder) == {"mine": ["x$"]}
