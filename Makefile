@@ -3,15 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A file of versions to hold, such as those in .ci/stacks.
 STACK ?=
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: demo test test-integrations lint bench
+.PHONY: demo test test-all test-integrations lint bench
 
 demo: $(VENV)/with-mnist,view
 	$(BIN)/python examples/train_mnist.py --out result
 	@echo "In this checkout, that is: $(BIN)/chainer-tb view result"
 
 test: $(VENV)/with-view,test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/with-view,test
+	$(PYTEST)
 
 test-integrations: $(VENV)/with-view,test,integrations
 	unshare --map-root-user --net sh -c \

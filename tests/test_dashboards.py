@@ -150,6 +150,7 @@ def browse(launched):
         yield open_page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dashboard", "tag", "selector", "text"),
     [
@@ -200,6 +201,7 @@ def test_the_first_page_shows_losses_and_accuracies_unsmoothed(launched, browse)
     page.close()
 
 
+@pytest.mark.slow
 def test_the_graph_is_coloured_by_time(browse):
     page = browse("#graphs")
     box = page.locator("g.node[data-name='main'] > .nodeshape .nodecolortarget").first

@@ -38,6 +38,7 @@ def write_idx(folder, suffix):
     return folder
 
 
+@pytest.mark.slow
 def test_mnist_killed_and_resumed_shows_one_clean_curve_a_key(out):
     script = EXAMPLES / "train_mnist.py"
     with running(script, "--out", out, "--epoch", 99):
@@ -55,6 +56,7 @@ def test_mnist_killed_and_resumed_shows_one_clean_curve_a_key(out):
         )
 
 
+@pytest.mark.slow
 def test_mnist_view_serves_until_ctrl_c(out, tmp_path):
     data = write_idx(tmp_path / "data", "")
     flags = "--out", out, "--epoch", 1, "--batchsize", 3, "--data", data, "--view"
@@ -68,6 +70,7 @@ def test_mnist_view_serves_until_ctrl_c(out, tmp_path):
     eventually(lambda: processes_naming(out), [])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
 def test_mnist_trains_on_full_fashion_mnist(out):
     python(
@@ -118,6 +121,7 @@ def test_a_download_keeps_only_files_with_the_right_sum(mnist_data, tmp_path, mo
     assert not list((tmp_path / "bad").iterdir())
 
 
+@pytest.mark.slow
 def test_the_vae_reports_from_inside_its_loss(out):
     python(EXAMPLES / "train_vae.py", "--out", out, "--epoch", 5)
     assert steps(out / "tb", "main/kl") == list(range(1, 201))

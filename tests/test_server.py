@@ -42,6 +42,7 @@ def test_view_names_a_mirrored_run_after_its_result_folder(out, tmp_path):
         eventually(lambda: Board(page.split("?")[0]).get("runs"), ["result"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")
 def test_a_copy_that_rsync_replaces_stays_right_across_a_resume(out, tmp_path):
     with chainer_tb.launch(tmp_path / "copy", port=0) as server:
@@ -65,6 +66,7 @@ def test_a_copy_that_rsync_replaces_stays_right_across_a_resume(out, tmp_path):
     eventually(lambda: processes_naming(tmp_path), [])
 
 
+@pytest.mark.slow
 def test_a_run_that_only_grows_is_followed_without_a_restart(out):
     with chainer_tb.Writer(out) as writer:
         writer.write({"loss": 1}, 1)

@@ -153,6 +153,7 @@ logs = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(
     logs,
     st.sampled_from([None, 2]),

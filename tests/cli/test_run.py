@@ -57,6 +57,7 @@ def test_a_tensorboardx_loop_killed_and_resumed_is_exact(out):
         eventually(board.scalars, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("log", ["LogReport", ""])
 def test_snapshots_load_both_ways_and_the_weights_are_the_same(out, log):
     flags = TRAIN, "--out", out, "--log", log, "--stop", 12
@@ -72,6 +73,7 @@ def test_snapshots_load_both_ways_and_the_weights_are_the_same(out, log):
     assert (out / "log").exists() == bool(log)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["fork", "spawn"])
 def test_a_renamed_log_report_and_a_dataset_that_goes_to_workers(out, workers):
     done = python(*RUN, TRAIN, "--out", out, "--log", "history", "--workers", workers)
@@ -142,6 +144,7 @@ def test_another_rank_writes_nothing(out):
     assert not (out / "tb").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_view_serves_on_at_a_terminal_and_lets_a_batch_job_end(out, is_terminal):
     ends = pty.openpty() if is_terminal else os.pipe()[::-1]

@@ -154,6 +154,7 @@ def test_file_names_rise_whatever_the_clock_and_host(out, monkeypatch, clock):
     assert_exact(out / "tb", log_of(trainer))
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_file_operation_of_a_resume(tmp_path):
     start = tmp_path / "start"
     train(start, 8, *with_text(hparams={"a": 1}), snapshot=4)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import chainer_tb
 
+import pytest
 from chainer.training import extensions
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from tests.support import events
 from tests.support.training import at, in_child, load, log_file, make_trainer, reporter, sigkill
@@ -91,5 +92,6 @@ class Job(RuleBasedStateMachine):
         self.runs += 1
 
 
-TestJob = Job.TestCase
-TestJob.settings = settings(max_examples=25, stateful_step_count=10)
+@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.slow)])
+def test_any_series_of_jobs(examples):
+    run_state_machine_as_test(Job, settings=settings(max_examples=examples, stateful_step_count=10))

@@ -129,6 +129,12 @@ def save(path, state):
         np.savez(file, **state)
 
 
+def seeds(quick, total):
+    """Values for `parametrize`. Only the first few run in `make test`."""
+    slow = (pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, total))
+    return [*range(quick), *slow]
+
+
 before_training = needs(CHAINER >= 7, "call_before_training")
 
 

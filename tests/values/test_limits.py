@@ -59,6 +59,7 @@ HPARAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cases", [VALUES, HPARAMS], ids=["values", "hparams"])
 def test_each_refusal_names_its_limit(out, cases):
     lines = python("-c", CODE, out, f"[{', '.join(cases)}]").stdout.splitlines()

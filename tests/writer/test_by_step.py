@@ -13,7 +13,7 @@ import pytest
 from tests.support import events
 from tests.support.board import eventually, serve
 from tests.support.events import scalars, steps, values
-from tests.support.training import before_our_line, in_child, sigkill
+from tests.support.training import before_our_line, in_child, seeds, sigkill
 from tests.values.test_embedding import listed
 
 EPOCH, STOP = 3, 12
@@ -48,7 +48,7 @@ def shown(folder):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(6, 40))
 def test_killed_anywhere_and_restarted_it_ends_like_an_unbroken_run(tmp_path, seed):
     draw, saves, first_step = random.Random(seed), tmp_path / "saves", seed % 2
     saves.mkdir()
@@ -74,6 +74,7 @@ def write(folder, *writes):
             writer.write(given, step)
 
 
+@pytest.mark.slow
 def test_a_kill_before_any_line_that_moves_the_history_loses_and_repeats_nothing(tmp_path):
     def restart(folder):
         write(folder, (0, {"sample": Text("new")}), (2, {"x": -2}))
