@@ -5,13 +5,22 @@ import shutil
 
 import chainer_tb
 
+import chainer
 import numpy as np
 import pytest
 from chainer.serializers import load_npz, save_npz
 
 from tests.support.command import convert, counts
-from tests.support.events import charts, curves_of, read_events, scalars, steps, values
-from tests.support.training import ROOT, log_of, reporter, train
+from tests.support.events import (
+    assert_exact,
+    charts,
+    curves_of,
+    read_events,
+    scalars,
+    steps,
+    values,
+)
+from tests.support.training import ROOT, each_iteration, log_of, reporter, train
 from tests.values.test_embedding import listed
 
 FORMAT_1 = ROOT / "tests" / "data" / "format-1"
@@ -105,3 +114,19 @@ def test_a_writers_run_of_format_1_resumes_whole(out, first, snapshot, marks):
     ((_, settings),) = values(folder, "settings")
     assert settings.tensor.string_val == [b"<pre><code>9</code></pre>"]
     assert charts(folder) == {"mine": ["x$"]}
+
+
+def job_with_a_shared_key(out, stop, **options):
+    """format-1/shared-key is `job_with_a_shared_key(4, snapshot=4)`, by the first release.
+
+    That release charted a key's reported numbers, and then the log's as well.
+    """
+    logged = each_iteration(lambda i: chainer.report({"lr": 0.5} if i >= 3 else {}), priority=300)
+    reported = reporter(lambda i: {"lr": 7} if i < 3 else {})
+    return train(out, stop, chainer_tb.TensorboardReport(), logged, reported, **options)
+
+
+def test_a_key_that_was_both_reported_and_logged_resumes_as_the_logs(out):
+    shutil.copytree(FORMAT_1 / "shared-key", out)
+    assert steps(out / "tb", "lr") == [1, 2, 3, 4]
+    assert_exact(out / "tb", log_of(job_with_a_shared_key(out, 6, resume=4)))

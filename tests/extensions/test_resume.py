@@ -287,3 +287,15 @@ def test_a_real_tensorboard_is_exact_both_live_and_newly_started(out, loader):
         expected = killed(11, resume=10, seed=4)
         with serve(out, loader) as new:
             eventually(new.scalars, expected)
+
+
+def test_a_resume_that_follows_another_log_redraws_the_curves(out):
+    def run(name, **options):
+        dense = extensions.LogReport(trigger=(1, "iteration"), log_name=None)
+        trainer = make_trainer(out, 6, TensorboardReport(log_report=name), log=2, snapshot=4)
+        trainer.extend(dense, name="dense")
+        (load(trainer, 4) if options else trainer).run()
+        return dense.log
+
+    run("LogReport")
+    assert_exact(out / "tb", run("dense", resume=True))
