@@ -39,12 +39,12 @@ def test_a_cut_that_fails_half_way_is_finished_later(out, monkeypatch):
         for step in range(1, 6):
             writer.write({"x": 1}, step)
     with caught() as messages, Writer(out) as writer:
-        writer.flush()
+        writer.write({"y": 2}, 2)  # The cut has to move it.
         with monkeypatch.context() as patch:
             patch.setattr(os, "ftruncate", fail_with_io_error)
             writer.write({"x": 2}, 3)
         writer.write({"y": 2}, 3)
-    assert scalars(out) == {"x": [(1, 1), (2, 1), (3, 2)], "y": [(3, 2)]}
+    assert scalars(out) == {"x": [(1, 1), (2, 1), (3, 2)], "y": [(2, 2), (3, 2)]}
     assert len(messages) == 1 and not list(out.glob(".chainer_tb.revision"))
 
 
