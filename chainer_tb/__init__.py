@@ -15,7 +15,6 @@ from ._extensions.tensorboard_report import TensorboardReport
 from ._reading.ranking import compare
 from ._reading.table import read
 from ._server.server import launch
-from ._summary_writer.summary_writer import SummaryWriter
 from ._trainer.reporting import report
 from ._values.audio import Audio
 from ._values.embedding import Embedding
@@ -27,7 +26,8 @@ from ._values.pr_curve import PRCurve
 from ._values.text import Text
 from ._values.video import Video
 from ._warnings import ChainerTBWarning
-from ._writer import Writer
+from ._writers.summary_writer import SummaryWriter
+from ._writers.writer import Writer
 
 __all__ = [
     "Audio",

@@ -8,8 +8,8 @@ import pytest
 from tests.support.training import ROOT
 
 LAYERS = """
-    _version _warnings _files _selection _compat _numbers _cells _events _values _tracing
-    _run _writer _summary_writer _trainer _diagnosis _extensions _logfiles _reading
+    _version _warnings _files _selection _compat _numbers _cells _tfevents _store _values
+    _tracing _dashboards _recording _writers _trainer _diagnosis _extensions _logfiles _reading
     _server _unedited _cli __init__ __main__
 """.split()  # noqa: SIM905
 
@@ -37,11 +37,11 @@ def imported_layers(source, package):
         ("import chainer_tb._cli.main", "_cli"),
         ("def late():\n    import chainer_tb", "__init__"),
         ("from chainer_tb import Writer", "__init__"),
-        ("from .state import RunState", "_run"),
+        ("from .state import RunState", "_recording"),
     ],
 )
 def test_every_form_of_import_is_seen(source, layer):
-    assert list(imported_layers(source, "chainer_tb._run")) == [layer]
+    assert list(imported_layers(source, "chainer_tb._recording")) == [layer]
 
 
 def test_imports_run_one_way():

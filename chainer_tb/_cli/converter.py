@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 from typing import Callable, Sequence
 
-from .._events.lock import BusyError
 from .._logfiles.conversion import convert
 from .._logfiles.discovery import Source, choose_run, find_sources
 from .._logfiles.log_file import ARGS_NAMES
 from .._logfiles.parsing import BadFileError, NotALogError
 from .._selection import Selection
+from .._store.lock import BusyError
 from .._warnings import WarnOnce
 from .console import Console
 

@@ -10,12 +10,12 @@ from chainer.training import Trainer
 
 from .._compat import internals
 from .._compat.arrays import wait_for_gpu
-from .._events.points import GRAPH_KEY
+from .._compat.taps import Taps
+from .._tfevents.points import GRAPH_KEY
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._trainer import reporting
 from .._trainer.loop import Listener, Loop
-from .._trainer.taps import Taps
 from .._values.timings import Timings
 from .._warnings import WarnOnce
 from .function_times import FunctionTimes

@@ -10,11 +10,11 @@ import chainer
 from chainer.training.extensions import LogReport
 
 from .._files import local_path
+from .._recording.csv_table import Table, check_table
 from .._selection import Selection
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
 from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
-from .._trainer.table import Table, check_table
 from .._warnings import WarnOnce, say
 
 

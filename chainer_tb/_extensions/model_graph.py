@@ -5,7 +5,7 @@ from __future__ import annotations
 import chainer
 from chainer.training import Trainer
 
-from .._events.points import GRAPH_KEY
+from .._tfevents.points import GRAPH_KEY
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._tracing.tracer import Tracer

@@ -8,13 +8,13 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import arrays
+from .._compat.taps import Taps
 from .._diagnosis.blame import Broken, find_origin
 from .._diagnosis.ranges import Range, Ranges
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._trainer import reporting
 from .._trainer.loop import Listener, Loop
-from .._trainer.taps import Taps
 from .._trainer.triggers import every_iteration
 from .._values.text import Text, escape, table
 from .._warnings import WarnOnce

@@ -13,7 +13,7 @@ from chainer.training import Trainer
 from .._compat import internals
 from .._compat.arrays import reducing
 from .._numbers import as_number
-from .._run import snapshots
+from .._recording import snapshots
 from .._selection import Selection
 from .._trainer.triggers import Schedule, TriggerArgument, every_iteration
 from .._values.base import on_device

@@ -8,7 +8,7 @@ import chainer
 from chainer.training import Trainer
 
 from .._diagnosis.profiler import Profiler
-from .._run import snapshots
+from .._recording import snapshots
 from .._trainer import log_follower
 from .._trainer.triggers import Schedule, TriggerArgument
 from .tensorboard_report import require_report

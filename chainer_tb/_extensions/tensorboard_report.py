@@ -13,13 +13,13 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from .._compat import internals
+from .._dashboards.charts import ChartsArgument, check_charts
+from .._dashboards.hparams import plain_hparams
 from .._files import local_path, token
-from .._run.charts import ChartsArgument, check_charts
-from .._run.curves import Curves
-from .._run.hparams import plain_hparams
-from .._run.log_curves import LOG_WINS, LogCurves
-from .._run.run import check_folder
-from .._run.state import RunState
+from .._recording.curves import Curves
+from .._recording.log_policy import LOG_WINS, LogCurves
+from .._recording.run import check_folder
+from .._recording.state import RunState
 from .._selection import Selection
 from .._trainer import reporting
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
@@ -29,7 +29,7 @@ from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
 from .._values.text import Text
 from .._warnings import WarnOnce, sparing
-from .._writer import Writer
+from .._writers.writer import Writer
 
 _CRASH = "chainer_tb/crash"
 

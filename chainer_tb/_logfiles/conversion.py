@@ -6,19 +6,19 @@ import contextlib
 import stat
 from pathlib import Path
 
-from .._events.encoding import same_content
-from .._events.folder import TRAINING, RunFolder
-from .._events.history import data_events
-from .._events.points import is_layout
-from .._events.records import frame
+from .._dashboards.charts import Layout
+from .._dashboards.configuration import Configuration
 from .._files import check_writable
-from .._run.charts import Layout
-from .._run.configuration import Configuration
-from .._run.curves import Curves
-from .._run.run import Run
-from .._run.state import RunState
-from .._run.tags import Tags
+from .._recording.curves import Curves
+from .._recording.run import Run
+from .._recording.state import RunState
+from .._recording.tags import Tags
 from .._selection import Selection
+from .._store.folder import TRAINING, RunFolder
+from .._store.history import data_events
+from .._tfevents.encoding import same_content
+from .._tfevents.points import is_layout
+from .._tfevents.records import frame
 from .._warnings import WarnOnce
 from .discovery import Source
 from .log_file import LogFile, read_args, read_log

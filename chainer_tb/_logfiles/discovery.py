@@ -7,12 +7,12 @@ import zlib
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from .._events.folder import TRAINING, RunFolder
-from .._events.set_aside import SET_ASIDE
-from .._run.configuration import CONFIG_NAME
-from .._run.projector import EMBEDDINGS
-from .._run.state import POSTSCRIPTS
+from .._dashboards.configuration import CONFIG_NAME
+from .._dashboards.projector import EMBEDDINGS
+from .._recording.state import POSTSCRIPTS
 from .._selection import Selection
+from .._store.folder import TRAINING, RunFolder
+from .._store.set_aside import SET_ASIDE
 from .log_file import ARGS_NAMES
 from .parsing import BadFileError
 from .scores import SCORES_NAME, is_scores

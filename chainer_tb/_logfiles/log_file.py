@@ -8,8 +8,8 @@ import operator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._dashboards.hparams import plain_hparams
 from .._numbers import as_number, whole_step
-from .._run.hparams import plain_hparams
 from .._warnings import WarnOnce
 from . import parsing, scores
 from .parsing import BadFileError, NotALogError

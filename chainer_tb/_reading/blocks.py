@@ -8,8 +8,8 @@ from typing import Callable, Iterator, NamedTuple
 import numpy as np
 from crc32c import crc32c
 
-from .._events import records
-from .._events.records import HEAD_SIZE, OVERHEAD
+from .._tfevents import records
+from .._tfevents.records import HEAD_SIZE, OVERHEAD
 from .._values.base import Array
 
 _BLOCK_BYTES = 1 << 21

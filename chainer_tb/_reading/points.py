@@ -9,8 +9,8 @@ from typing import Iterable, Iterator, NamedTuple
 
 import numpy as np
 
-from .._events.folder import RunFolder
 from .._selection import Selection
+from .._store.folder import RunFolder
 from .._values.base import Array
 from .._warnings import WarnOnce
 from .blocks import Block, read_blocks

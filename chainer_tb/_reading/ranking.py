@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
+from .._dashboards.configuration import flatten
 from .._files import local_paths
-from .._run import ending
-from .._run.configuration import flatten
+from .._recording import status
 from .._selection import Selection
 from .._values.base import Array
 from .._warnings import WarnOnce
@@ -99,10 +99,10 @@ def rank(
             for tag, curve in points.curves()
             if tag == by or (by is None and metrics.measure_of(tag))
         }
-        status = None if run.source else ending.read(run.folder)
+        ended = None if run.source else status.read(run.folder)
         last_step = int(points.rows["step"].max()) if points.tags else None
         hparams = dict(flatten(run.hparams(warn) or {}))
-        rows.append(_Row(run.name, status or "unknown", last_step, scores, hparams))
+        rows.append(_Row(run.name, ended or "unknown", last_step, scores, hparams))
 
     key = metrics.default_metric(uses) if by is None else by
     if key is None or key not in uses:

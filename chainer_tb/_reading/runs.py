@@ -8,14 +8,14 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, Sequence
 
-from .._events.encoding import valid_text
-from .._events.folder import RunFolder
+from .._dashboards.configuration import hparams_in
 from .._logfiles.conversion import encode_log
 from .._logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources, root_of
 from .._logfiles.log_file import read_args
 from .._logfiles.parsing import BadFileError
-from .._run.configuration import hparams_in
 from .._selection import Selection
+from .._store.folder import RunFolder
+from .._tfevents.encoding import valid_text
 from .._warnings import WarnOnce
 from . import points
 from .folders import find_runs, name_all

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import List, Sequence, Tuple
 
-from .._events.folder import PINNED
+from .._dashboards.projector import PROJECTOR_CONFIG
 from .._reading.folders import find_runs, name_outermost
-from .._run.projector import PROJECTOR_CONFIG
+from .._store.folder import PINNED
 
 #: The name, the inode and the size of each event file of a run.
 _Files = List[Tuple[str, int, int]]

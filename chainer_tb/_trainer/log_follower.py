@@ -9,7 +9,7 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
-from .._run import snapshots
+from .._recording import snapshots
 from .._selection import Selection
 from .._warnings import WarnOnce
 from .log_source import LogSource

@@ -12,7 +12,7 @@ from typing import Any, Callable, Tuple, Union
 import chainer
 from chainer.training import Trainer
 
-from .._run.snapshots import is_saving
+from .._recording.snapshots import is_saving
 
 TriggerArgument = Union[Tuple[float, str], Callable[[Any], bool]]
 

@@ -15,12 +15,12 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
+from .._dashboards.hparams import plain_hparams
 from .._extensions.model_graph import ModelGraph
 from .._extensions.non_finite_report import NonFiniteReport
 from .._extensions.parameter_histograms import ParameterHistograms
 from .._extensions.profile_report import ProfileReport
 from .._extensions.tensorboard_report import TensorboardReport
-from .._run.hparams import plain_hparams
 from .._server.server import launch
 from .._trainer.log_follower import is_rank_zero
 from .._trainer.triggers import every_iteration

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from tensorboardX.proto.summary_pb2 import Summary
 
-from .._events import encoding
-from .._events.points import Kind
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from . import ranges
 from .base import MOST_MEDIA_BYTES, Note, Value, on_host, shape_error
 

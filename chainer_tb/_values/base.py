@@ -10,7 +10,7 @@ import numpy as np
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
 from .._compat import arrays
-from .._events.points import Kind
+from .._tfevents.points import Kind
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

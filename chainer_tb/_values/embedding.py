@@ -11,7 +11,7 @@ import numpy as np
 import PIL.ImageOps
 
 from .._compat.arrays import ARRAY_TYPES
-from .._events import encoding
+from .._tfevents import encoding
 from . import pixels
 from .base import Note, check_size, on_host, resolve, shape_error
 from .image import Image

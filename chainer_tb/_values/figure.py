@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from .._events.points import Kind
+from .._tfevents.points import Kind
 from . import pixels
 from .base import Note, Value, check_size, resolve
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from tensorboardX.proto.summary_pb2 import HistogramProto
 
-from .._events import encoding
-from .._events.points import Kind
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from . import binning
 from .base import MOST_TENSOR_BYTES, Note, Value, on_device, on_host, shape_error
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._compat.arrays import ARRAY_TYPES
-from .._events.points import Kind
+from .._tfevents.points import Kind
 from . import labels, pixels, ranges
 from .base import Array, Note, Value, check_size, on_host, resolve, shape_error
 

@@ -8,8 +8,8 @@ from typing import Any, Mapping
 import numpy as np
 from tensorboardX.proto.plugin_mesh_pb2 import MeshPluginData
 
-from .._events import encoding
-from .._events.points import Kind
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from . import pixels
 from .base import (
     MOST_TENSOR_BYTES,

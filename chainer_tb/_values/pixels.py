@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 from tensorboardX.proto.summary_pb2 import Summary
 
-from .._events import encoding
+from .._tfevents import encoding
 from .base import Array, check_size, on_host, shape_error
 
 #: Of a picture or a grid: height times width times channels. 8,192 squared.

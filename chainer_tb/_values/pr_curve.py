@@ -8,8 +8,8 @@ import numpy as np
 from tensorboardX.proto.plugin_pr_curve_pb2 import PrCurvePluginData
 from tensorboardX.summary import compute_curve
 
-from .._events import encoding
-from .._events.points import Kind
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from .base import (
     MOST_TENSOR_BYTES,
     Array,

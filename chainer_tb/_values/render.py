@@ -7,9 +7,9 @@ from typing import Any, Iterable, NamedTuple
 import chainer
 import numpy as np
 
-from .._events import encoding
-from .._events.points import Kind
 from .._numbers import as_number
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from .._warnings import ChainerTBWarning, WarnOnce
 from . import parameters
 from .audio import Audio

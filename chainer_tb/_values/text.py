@@ -8,8 +8,8 @@ from typing import Any, Iterable
 
 from tensorboardX.proto.summary_pb2 import Summary
 
-from .._events import encoding
-from .._events.points import Kind
+from .._tfevents import encoding
+from .._tfevents.points import Kind
 from .base import MOST_TENSOR_BYTES, Note, Value, check_size, resolve
 
 

@@ -6,8 +6,8 @@ from typing import Mapping
 
 from tensorboardX.proto.event_pb2 import Event
 
-from .._events.encoding import field, number_field
-from .._events.points import Kind
+from .._tfevents.encoding import field, number_field
+from .._tfevents.points import Kind
 from .base import Note, Value
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._events.points import Kind
+from .._tfevents.points import Kind
 from . import pixels, ranges
 from .base import Note, Value, check_size, on_host
 

@@ -1,5 +1,6 @@
-from chainer_tb._events import encoding, records
 from chainer_tb._numbers import MAX_STEP
+from chainer_tb._store import record_files
+from chainer_tb._tfevents import encoding, records
 
 import numpy as np
 from hypothesis import given
@@ -28,5 +29,5 @@ def test_a_file_cut_anywhere_gives_its_whole_records(tmp_path):
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
         whole = int((ends <= size).sum())
-        assert list(records.read(path)) == payloads[:whole]
-        assert records.is_torn(path, [0, *ends][whole])
+        assert list(record_files.read(path)) == payloads[:whole]
+        assert record_files.is_torn(path, [0, *ends][whole])

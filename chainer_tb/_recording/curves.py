@@ -6,9 +6,9 @@ import math
 from itertools import compress
 from typing import Any, Iterable, Mapping, NamedTuple
 
-from .._events import encoding
 from .._numbers import MAX_STEP, as_number, is_number, whole_step
 from .._selection import Selection
+from .._tfevents import encoding
 from .._warnings import WarnOnce
 from .tags import Tags
 

@@ -15,7 +15,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from .._compat import arrays
-from .._events.encoding import valid_text
+from .._tfevents.encoding import valid_text
 
 MOST_VALUES = 100_000
 MOST_CHARACTERS = 1_000_000

@@ -10,7 +10,7 @@ import time
 from typing import Sequence
 
 from .._files import replacing
-from . import encoding, records
+from .._tfevents import encoding, records
 from .folder import PINNED, RunFolder
 from .history import data_events
 from .set_aside import SetAside

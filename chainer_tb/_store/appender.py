@@ -9,7 +9,7 @@ import time
 from typing import Callable, Iterable
 
 from .. import _files
-from . import encoding, records
+from .._tfevents import encoding, records
 from .backlog import Backlog, Chunk
 from .folder import RunFolder
 from .history import History

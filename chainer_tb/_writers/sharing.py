@@ -6,10 +6,10 @@ import threading
 from pathlib import Path
 from typing import Any, Mapping
 
-from .._run.charts import Drawn
-from .._run.hparams import plain_hparams
-from .._run.inheritance import Inheritance
-from .._writer import Writer
+from .._dashboards.charts import Drawn
+from .._dashboards.hparams import plain_hparams
+from .._recording.step_policy import Inheritance
+from .writer import Writer
 
 #: Guards the lending. A garbage collection may give a writer back while it is held.
 lending = threading.RLock()

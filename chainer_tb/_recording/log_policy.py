@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from typing import Callable, Sequence
 
-from .._events import encoding, points, records
+from .._dashboards.configuration import Configuration
 from .._numbers import as_number
+from .._tfevents import encoding, points, records
 from .._values.render import Rendered, skip
 from .._warnings import WarnOnce
-from .configuration import Configuration
 from .curves import Curves, Entry
 from .run import Run
 from .state import RunState

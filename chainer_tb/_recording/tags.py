@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
-from .._events.points import Kind
-from .charts import Layout
+from .._dashboards.charts import Layout
+from .._tfevents.points import Kind
 
 
 class Tags:

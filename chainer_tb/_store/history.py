@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator, List, Tuple
 
-from . import encoding, records
+from .._tfevents import encoding, records
+from . import record_files
 from .folder import RunFolder
 
 #: The id and the length of each event file, oldest first.
@@ -16,7 +17,7 @@ def data_events(
 ) -> Iterator[tuple[bytes, int]]:
     """Yields each event of a file, except its header, with the offset that follows it."""
     offset = 0
-    for event in records.read(folder.file(file_id), 0, end):
+    for event in record_files.read(folder.file(file_id), 0, end):
         offset += len(event) + records.OVERHEAD
         if not encoding.is_header(event):
             yield event, offset

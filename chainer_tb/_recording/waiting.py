@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Callable, Deque, List, Sequence, Tuple
 
-from .._events.points import Kind
+from .._tfevents.points import Kind
 from .._values.render import Rendered
 from .._warnings import say
 from .run import Run

@@ -10,10 +10,10 @@ import time
 import weakref
 from typing import Any, Callable, Mapping, Sequence, TypeVar, cast
 
-from .._events.points import GRAPH_KEY
+from .._dashboards import charts
 from .._files import local_path
 from .._numbers import as_number, whole_step
-from .._run import charts
+from .._tfevents.points import GRAPH_KEY
 from .._tracing import models
 from .._values.audio import Audio
 from .._values.figure import Figure
@@ -21,7 +21,7 @@ from .._values.pr_curve import PRCurve
 from .._values.text import Text
 from .._values.video import Video
 from . import foreign
-from .shared import SharedWriter, lending
+from .sharing import SharedWriter, lending
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 

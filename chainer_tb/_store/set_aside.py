@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from .._files import copy_part, shorten, sync_folder
+from .._tfevents import encoding, records
 from .._warnings import say
-from . import encoding, records
+from . import record_files
 from .folder import RunFolder
 
 SET_ASIDE = "set-aside"
@@ -53,12 +54,12 @@ class SetAside:
         if size <= keep:
             return
         end, has_data = keep, False
-        for event in records.read(source, keep):
+        for event in record_files.read(source, keep):
             end += len(event) + records.OVERHEAD
             has_data = has_data or not encoding.is_header(event)
         if has_data:
             self._copy(source, keep, end, f"{file_id}.{keep}-{end}.records")
-        if not records.is_torn(source, end):
+        if not record_files.is_torn(source, end):
             self._copy(source, end, size, f"{file_id}.{end}-{size}.damaged")
 
     def copy(self, source: Path) -> None:

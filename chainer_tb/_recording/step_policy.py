@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import AbstractSet, Sequence
 
-from .._events import encoding, points
-from .._events.points import Kind
+from .._dashboards.configuration import Configuration
+from .._tfevents import encoding, points
+from .._tfevents.points import Kind
 from .._values.render import Rendered
 from .._warnings import WarnOnce
-from .configuration import Configuration
 from .run import Run
 from .state import RunState
 

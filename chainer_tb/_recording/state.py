@@ -8,9 +8,9 @@ from dataclasses import field
 from pathlib import Path
 from typing import Any
 
-from .._events.history import History
-from .._events.points import Kind
 from .._files import replacing
+from .._store.history import History
+from .._tfevents.points import Kind
 
 POSTSCRIPTS = "postscripts"
 

@@ -14,20 +14,21 @@ from typing import Any, Callable, Mapping
 
 import chainer
 
-from ._events.lock import BusyError
-from ._files import Retry, local_path
-from ._numbers import whole_step
-from ._run import ending, environment, snapshots
-from ._run.charts import ChartsArgument, check_charts
-from ._run.configuration import Configuration
-from ._run.hparams import plain_hparams
-from ._run.inheritance import Inheritance
-from ._run.log_curves import LogCurves
-from ._run.run import Run, check_folder
-from ._run.state import RunState
-from ._run.waiting import Waiting
-from ._values.render import render
-from ._warnings import WarnOnce, sparing
+from .._dashboards import environment
+from .._dashboards.charts import ChartsArgument, check_charts
+from .._dashboards.configuration import Configuration
+from .._dashboards.hparams import plain_hparams
+from .._files import Retry, local_path
+from .._numbers import whole_step
+from .._recording import snapshots, status
+from .._recording.log_policy import LogCurves
+from .._recording.run import Run, check_folder
+from .._recording.state import RunState
+from .._recording.step_policy import Inheritance
+from .._recording.waiting import Waiting
+from .._store.lock import BusyError
+from .._values.render import render
+from .._warnings import WarnOnce, sparing
 
 
 class Writer:
@@ -215,7 +216,7 @@ class Writer:
             run.write_layout()
             run.appender.flush(sync=True)
             run.appender.write_what_fits()
-            ending.record(self._folder, error)
+            status.record(self._folder, error)
 
         with self._lock:
             if self._is_reentered():

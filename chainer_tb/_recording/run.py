@@ -7,21 +7,24 @@ import time
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
-from .._events import encoding, points, records, rewinding
-from .._events.appender import Appender
-from .._events.backlog import Chunk
-from .._events.folder import TRAINING, RunFolder
-from .._events.history import as_found, events_of
-from .._events.lock import LOCK_NAME, Lock
-from .._events.points import Kind
-from .._events.set_aside import SetAside
+from .._compat import wandb_sync
+from .._dashboards import projector
+from .._dashboards.charts import ChartsArgument, Layout
+from .._dashboards.configuration import Configuration
 from .._files import check_writable
+from .._store import rewinding
+from .._store.appender import Appender
+from .._store.backlog import Chunk
+from .._store.folder import TRAINING, RunFolder
+from .._store.history import as_found, events_of
+from .._store.lock import LOCK_NAME, Lock
+from .._store.set_aside import SetAside
+from .._tfevents import encoding, points, records
+from .._tfevents.points import Kind
 from .._values.embedding import EmbeddingFiles
 from .._values.render import Rendered
 from .._warnings import WarnOnce
-from . import ending, projector, wandb_sync
-from .charts import ChartsArgument, Layout
-from .configuration import Configuration
+from . import status
 from .state import RunState
 from .tags import Tags
 
@@ -86,7 +89,7 @@ class Run:
                     f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space "
                     "or make the folder writable",
                 ) from error
-            ending.begin(path)
+            status.begin(path)
             wandb_sync.announce(path, self._warn)
         except BaseException:
             self.close()

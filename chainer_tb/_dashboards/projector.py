@@ -11,10 +11,10 @@ from typing import Any, Container, Dict, Iterable
 from google.protobuf import text_encoding
 
 from .. import _files
-from .._events.set_aside import SetAside
+from .._store import own_files
+from .._store.set_aside import SetAside
 from .._values.embedding import LABELS, SPRITE, VECTORS, EmbeddingFiles
 from .._warnings import WarnOnce
-from . import own_files
 
 #: An embedding, in a form that a snapshot can hold.
 Listing = Dict[str, Any]

@@ -13,11 +13,11 @@ from typing import Iterable, Iterator, Sequence
 
 from .. import _files
 from .._cells import cell
-from .._events import encoding
-from .._events.lock import Lock
-from .._run.curves import Entry
 from .._selection import Selection
+from .._store.lock import Lock
+from .._tfevents import encoding
 from .._warnings import say
+from .curves import Entry
 
 _FIRST = ("epoch", "iteration")
 

@@ -11,12 +11,12 @@ from typing import Any, Iterator, Mapping
 from google.protobuf.struct_pb2 import Struct
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
-from .._events import encoding, pinned
-from .._events.folder import RunFolder
-from .._events.set_aside import SetAside
+from .._store import own_files, pinned
+from .._store.folder import RunFolder
+from .._store.set_aside import SetAside
+from .._tfevents import encoding
 from .._values.text import table, text_value
 from .._warnings import WarnOnce
-from . import own_files
 from .hparams import NonFinite, plain_hparams
 
 CONFIG_NAME = "config.json"

@@ -9,9 +9,9 @@ from typing import Any, Dict, Iterable, List, Mapping, Tuple, Union
 from tensorboardX.proto import layout_pb2
 from tensorboardX.proto.event_pb2 import Event
 
-from .._events import encoding
-from .._events.points import LAYOUT_TAG
 from .._selection import Selection
+from .._tfevents import encoding
+from .._tfevents.points import LAYOUT_TAG
 
 ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]], bool, None]
 

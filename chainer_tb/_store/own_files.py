@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._events.set_aside import SetAside
 from .._files import replacing
 from .._warnings import WarnOnce
+from .set_aside import SetAside
 
 #: Stands near the start of each such file that we write.
 SIGNATURE = "written by chainer_tb"

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from .._files import TEMPORARY, remove, replacing, shorten, sync_folder
-from . import encoding, records
+from .._tfevents import encoding, records
+from . import record_files
 from .folder import RunFolder
 from .history import History, data_events, events_of
 from .set_aside import SetAside, pieces_of
@@ -130,7 +131,7 @@ def _bring_back(folder: RunFolder, missing: list[_Span]) -> Iterator[bytes]:
         file_id, offset, end = missing[0]
         for piece in sorted(pieces_of(folder, file_id)):
             if piece.start <= offset < min(end, piece.end):
-                for event in records.read(piece.path, offset - piece.start, end - piece.start):
+                for event in record_files.read(piece.path, offset - piece.start, end - piece.start):
                     offset += len(event) + records.OVERHEAD
                     if not encoding.is_header(event):
                         yield event

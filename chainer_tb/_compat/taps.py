@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from chainer.training import Trainer
 
-from .._compat import internals
+from . import internals
 
 #: Takes the iterator's place in the updater, and a function that fetches the batch.
 Around = Callable[[int, Callable[[], Any]], Any]

@@ -1,0 +1,1 @@
+"""What dashboards need besides points: chart layouts, hyperparameters and the projector."""

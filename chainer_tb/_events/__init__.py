@@ -1,1 +1,0 @@
-"""Event files: records, appending, rewinding and the lock. Knows nothing of trainers."""

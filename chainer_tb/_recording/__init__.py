@@ -1,0 +1,1 @@
+"""`Recorder`, which owns a run's folder, with its queue, its two policies and its state."""

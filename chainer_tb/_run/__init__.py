@@ -1,1 +1,0 @@
-"""A run's folder as a whole: its state, tags, curves, charts, configuration and projector."""

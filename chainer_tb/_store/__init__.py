@@ -1,0 +1,1 @@
+"""Event files on disk: appending, rewinding, setting aside and the lock."""

@@ -1,1 +1,0 @@
-"""tensorboardX's and tb_chainer's writer, as an adapter over `Writer`."""

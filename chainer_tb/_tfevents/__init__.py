@@ -1,0 +1,1 @@
+"""The event format: bytes in, bytes out. It opens no files."""
