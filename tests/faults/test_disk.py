@@ -15,7 +15,16 @@ import pytest
 from tests.extensions.test_destinations import numbers
 from tests.extensions.test_failures import noise, quiet_log
 from tests.support.events import assert_exact, event_files, scalars, steps
-from tests.support.training import at, caught, disk_limit, each_iteration, reporter, throw, train
+from tests.support.training import (
+    at,
+    caught,
+    disk_limit,
+    each_iteration,
+    reporter,
+    saved,
+    throw,
+    train,
+)
 
 
 def fail_with_io_error(*_):
@@ -35,17 +44,17 @@ def test_half_a_record_that_cannot_be_cut_off_at_once_is_cut_off_later(out, monk
 
 
 def test_a_cut_that_fails_half_way_is_finished_later(out, monkeypatch):
-    with Writer(out) as writer:
-        for step in range(1, 6):
-            writer.write({"x": 1}, step)
     with caught() as messages, Writer(out) as writer:
-        writer.write({"y": 2}, 2)  # The cut has to move it.
+        for step in range(1, 6):
+            writer.write({"x": 1, "y": 1}, step)
+        chainer.serializers.NpzDeserializer(saved(writer)).load(writer)
+        writer.flush()
         with monkeypatch.context() as patch:
             patch.setattr(os, "ftruncate", fail_with_io_error)
-            writer.write({"x": 2}, 3)
-        writer.write({"y": 2}, 3)
-    assert scalars(out) == {"x": [(1, 1), (2, 1), (3, 2)], "y": [(2, 2), (3, 2)]}
-    assert len(messages) == 1 and not list(out.glob(".chainer_tb.revision"))
+            writer.write({"x": 2}, 3)  # The later points of y have to move to a new file.
+        writer.write({"x": 2}, 4)
+    assert scalars(out)["x"] == [(1, 1), (2, 1), (3, 2), (4, 2)]
+    assert steps(out, "y") == [1, 2, 3, 4, 5] and len(messages) == 1
 
 
 def test_the_name_of_a_new_event_file_is_synced_too(out, monkeypatch):
