@@ -10,7 +10,7 @@ from typing import Iterable
 from ._warnings import WarnOnce
 
 #: Looking for close keys takes time for each key, so only this many patterns get a hint.
-_MOST_HINTS = 10
+_MAX_HINTS = 10
 
 
 class Selection:
@@ -59,7 +59,7 @@ class Selection:
         ]
         for number, pattern in enumerate(unmatched):
             hint = "" if known else " There were none."
-            if known and number < _MOST_HINTS:
+            if known and number < _MAX_HINTS:
                 close = difflib.get_close_matches(pattern, known, 5, 0.4) or sorted(known)[:5]
                 hint = f" Close keys: {', '.join(map(repr, close))}."
             warn(

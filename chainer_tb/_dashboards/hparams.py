@@ -17,9 +17,9 @@ import numpy as np
 from .._compat import arrays
 from .._tfevents.encoding import valid_text
 
-MOST_VALUES = 100_000
-MOST_CHARACTERS = 1_000_000
-MOST_DEPTH = 100
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 100
 MASK = "***"
 
 #: Matches the end of a name whose words are joined by underscores.
@@ -59,13 +59,13 @@ class _Copier:
             return self._leaf(value, path, is_secret)
         if id(given) in self._open:
             raise ValueError(f"{path} is {self._open[id(given)]} again. Remove that cycle.")
-        if len(self._open) >= MOST_DEPTH:
-            raise ValueError(f"{path:.60}... is nested deeper than the limit of {MOST_DEPTH}.")
+        if len(self._open) >= MAX_DEPTH:
+            raise ValueError(f"{path:.60}... is nested deeper than the limit of {MAX_DEPTH}.")
         if (
             self._values + (value.size if isinstance(value, np.ndarray) else len(value))
-            > MOST_VALUES
+            > MAX_VALUES
         ):
-            raise _too_large(path, f"{MOST_VALUES:,} values")
+            raise _too_large(path, f"{MAX_VALUES:,} values")
         self._values += len(value)
         self._open[id(given)] = path
         if isinstance(value, Mapping):
@@ -97,8 +97,8 @@ class _Copier:
 
     def _counted(self, text: str, path: str) -> str:
         self._characters += len(text)
-        if self._characters > MOST_CHARACTERS:
-            raise _too_large(path, f"{MOST_CHARACTERS:,} characters")
+        if self._characters > MAX_CHARACTERS:
+            raise _too_large(path, f"{MAX_CHARACTERS:,} characters")
         return valid_text(text)
 
 
@@ -114,7 +114,7 @@ def _unwrapped(value: Any) -> Any:
 
 def _text(value: object) -> str:
     if isinstance(value, (str, bytes)):
-        return str(value[: MOST_CHARACTERS + 1])
+        return str(value[: MAX_CHARACTERS + 1])
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     try:

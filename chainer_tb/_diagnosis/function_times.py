@@ -13,7 +13,7 @@ from .._tracing.links import LinkPaths
 from .._tracing.tracer import Tracer
 from .._values.text import table
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 
 
 @dataclasses.dataclass
@@ -115,7 +115,7 @@ class FunctionTimes(Observer):
         )
 
     def _rows(self, costs: dict[str, Cost], seconds: float) -> list[list[str]]:
-        ordered = sorted(costs.items(), key=lambda item: -item[1].seconds)[:_MOST_ROWS]
+        ordered = sorted(costs.items(), key=lambda item: -item[1].seconds)[:_MAX_ROWS]
         return [
             [
                 name,

@@ -41,11 +41,11 @@ class CSVReport(LogExtension):
         enabled: bool | None = None,
     ) -> None:
         selection = Selection(entries)
-        sink = _File(local_path(filename, "filename"), selection)
+        sink = CSVSink(local_path(filename, "filename"), selection)
         super().__init__(LogFollower(sink, LogSource(log_report), selection, enabled))
 
 
-class _File(Sink):
+class CSVSink(Sink):
     """Needs no place: the log that a snapshot restores is all that the file should hold."""
 
     def __init__(self, filename: Path, selection: Selection) -> None:

@@ -45,11 +45,11 @@ class ForwardLog(LogExtension):
         if not callable(callback):
             raise TypeError(f"callback must be a function that takes an entry, not {callback!r}.")
         selection = Selection(entries)
-        sink = _Callback(callback, selection)
+        sink = CallbackSink(callback, selection)
         super().__init__(LogFollower(sink, LogSource(log_report), selection, enabled))
 
 
-class _Callback(Sink):
+class CallbackSink(Sink):
     def __init__(self, callback: Callable[[dict[str, Any]], object], selection: Selection) -> None:
         self._callback = callback
         self._selection = selection

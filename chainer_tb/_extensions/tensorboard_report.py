@@ -17,7 +17,7 @@ from .._dashboards.charts import ChartsArgument, check_charts
 from .._dashboards.hparams import plain_hparams
 from .._files import local_path, token
 from .._recording.curves import Curves
-from .._recording.log_policy import LOG_WINS, LogCurves
+from .._recording.log_policy import LOG_WINS, LogPolicy
 from .._recording.run import check_folder
 from .._recording.state import RunState
 from .._selection import Selection
@@ -73,7 +73,7 @@ class TensorboardReport(LogExtension):
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
-        board = _Board(
+        board = TensorboardSink(
             local_path(tensorboard_out, "tensorboard_out"),
             Curves(selection, step, WarnOnce()),
             Throttle(triggers),
@@ -95,7 +95,7 @@ def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
     )
 
 
-class _Board(Sink):
+class TensorboardSink(Sink):
     """Has a Writer while the trainer runs, and only the Writer's state before and after."""
 
     def __init__(self, out: Path, curves: Curves, throttle: Throttle, **options: Any) -> None:
@@ -126,7 +126,7 @@ class _Board(Sink):
 
     def open(self) -> None:
         trainer, source = self._loop.trainer, self._source
-        log = LogCurves(self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
+        log = LogPolicy(self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
         self._writer._start(self._state, log)
         self._writer._work(must=True)
         # A postscript has brought the rest of the snapshot's iteration. The throttle follows.

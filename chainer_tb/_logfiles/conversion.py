@@ -61,7 +61,7 @@ def convert(
             return False  # A job took the folder while the log was being read.
         is_uncut = all(folder.file(i).stat().st_size == size for i, size in state.history[-1:])
         state.steps = tags.logged
-        if not run.go_back(state, configuration):
+        if not run.restore(state, configuration):
             raise BadFileError(f"{folder.path} changed during the conversion; run it again")
         if is_uncut:
             run.appender.continue_last_file()

@@ -87,7 +87,7 @@ def read_args(log: Path, warn: WarnOnce) -> dict[str, Any] | None:
                 args = json.loads(parsing.read_text(path))
                 if type(args) is dict and not parsing.is_too_deep(args):
                     return plain_hparams(args)
-                problem = f"expected a JSON object, nested at most {parsing.MOST_DEPTH} deep"
+                problem = f"expected a JSON object, nested at most {parsing.MAX_DEPTH} deep"
             except json.JSONDecodeError as error:
                 problem = parsing.describe(error)
             except (BadFileError, OSError, RecursionError, ValueError) as error:

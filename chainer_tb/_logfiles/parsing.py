@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 from typing import Any, Iterable, NamedTuple
 
-MOST_BYTES = 1 << 30
-MOST_DEPTH = 100
+MAX_BYTES = 1 << 30
+MAX_DEPTH = 100
 
 _START = re.compile(r'\s*(\[\s*)?(\{\s*("|\}|$)|\]\s*($|\[)|$)')
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -40,7 +40,7 @@ def read_entries(path: Path) -> Parsed:
     try:
         parsed = _parse(text)
     except RecursionError:
-        raise BadFileError(f"values are nested more than {MOST_DEPTH} deep") from None
+        raise BadFileError(f"values are nested more than {MAX_DEPTH} deep") from None
     except json.JSONDecodeError as error:
         raise BadFileError(describe(error)) from None
     except ValueError as error:  # A whole number of thousands of digits.
@@ -49,14 +49,14 @@ def read_entries(path: Path) -> Parsed:
         if type(entry) is not dict:
             raise BadFileError(f"entry {number}: expected a JSON object, found {entry!r:.30}")
         if not _NESTED.isdisjoint(map(type, entry.values())) and is_too_deep(entry):
-            raise BadFileError(f"entry {number}: values are nested more than {MOST_DEPTH} deep")
+            raise BadFileError(f"entry {number}: values are nested more than {MAX_DEPTH} deep")
     return parsed
 
 
 def read_text(path: Path) -> str:
     size = path.stat().st_size
-    if size > MOST_BYTES:
-        raise BadFileError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}")
+    if size > MAX_BYTES:
+        raise BadFileError(f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}")
     try:
         return _text(path.read_bytes())
     except UnicodeDecodeError as error:
@@ -71,7 +71,7 @@ def describe(error: json.JSONDecodeError) -> str:
 
 def is_too_deep(value: object) -> bool:
     level = [value]
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [child for item in level for child in _children(item) if type(child) in _NESTED]
         if not level:
             return False

@@ -26,7 +26,7 @@ _TENSORS = {types_pb2.DT_FLOAT: ("f", "float_val"), types_pb2.DT_DOUBLE: ("d", "
 #: Fewer events of one length than this are quicker one by one.
 _FEWEST_ALIKE = 12
 #: Bounds the work on events that have a length in common and nothing else.
-_MOST_LAYOUTS = 6
+_MAX_LAYOUTS = 6
 
 
 class _Layout(NamedTuple):
@@ -84,7 +84,7 @@ class Scalars:
     ) -> list[int]:
         """Adds the points of events of one length to `parts`. Returns the events that it left."""
         left: list[int] = []
-        for _ in range(_MOST_LAYOUTS):
+        for _ in range(_MAX_LAYOUTS):
             if len(group) < _FEWEST_ALIKE:
                 break
             layout = _layout_of(payloads[group[0]])

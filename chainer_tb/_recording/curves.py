@@ -14,7 +14,7 @@ from .tags import Tags
 
 Entry = Mapping[str, Any]
 
-_MOST_PLANS = 1024
+_MAX_PLANS = 1024
 
 
 class _Plan(NamedTuple):
@@ -91,7 +91,7 @@ class Curves:
     def _make_plan(self, entry: Entry) -> _Plan:
         signature = (*entry, *map(type, entry.values()))
         if signature not in self._plans:
-            if len(self._plans) >= _MOST_PLANS:
+            if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             chosen = [self.writes(str(k)) and self._is_number(k, v) for k, v in entry.items()]
             tags = [_tag(key) for key in compress(entry, chosen)]

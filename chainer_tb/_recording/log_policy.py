@@ -19,7 +19,7 @@ LOG_WINS = "the log has the same key, and the log wins. Report it under another 
 _BATCH = 2000
 
 
-class LogCurves:
+class LogPolicy:
     """How a trainer's run goes on: from its snapshot, with every step rising.
 
     Args:
@@ -45,7 +45,7 @@ class LogCurves:
         """Goes back to `state`, and finds how much of the log the run then holds."""
         log, saved = self._get_log(), state or RunState()
         chosen = saved.read_postscript(run.folder.path) or saved
-        is_counted = run.go_back(chosen, configuration)
+        is_counted = run.restore(chosen, configuration)
         are_curves_right = (
             saved.forwarded <= len(log)
             and _fingerprint(log, saved.forwarded) == saved.last_entry

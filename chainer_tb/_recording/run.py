@@ -39,13 +39,13 @@ def check_folder(path: Path, argument: str) -> None:
 
 
 class Run:
-    """Holds the folder's lock from the start. `go_back` comes next, and `close` last.
+    """Holds the folder's lock from the start. `restore` comes next, and `close` last.
 
     A write that fails goes to `on_error`, and waits for one that works. The methods that change
     the history raise OSError.
 
     Attributes:
-        is_torn: A revision stopped half way, and only `go_back` mends that.
+        is_torn: A revision stopped half way, and only `restore` mends that.
         lost: The key of each embedding that the disk did not take.
     """
 
@@ -95,7 +95,7 @@ class Run:
             self.close()
             raise
 
-    def go_back(self, state: RunState | None, configuration: Configuration | None) -> bool:
+    def restore(self, state: RunState | None, configuration: Configuration | None) -> bool:
         """Makes the folder hold what it held at `state`. None keeps what it has, in either place.
 
         Returns False if `tags` may not match the events, so that `recount` has to follow.

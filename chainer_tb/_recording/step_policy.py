@@ -14,7 +14,7 @@ from .run import Run
 from .state import RunState
 
 #: So many writes of openings end their file, which lets a later start cut them off cheaply.
-_MOST_OWN_FILES = 8
+_MAX_OWN_FILES = 8
 
 
 class _Trail:
@@ -27,7 +27,7 @@ class _Trail:
         self.openings: list[int] = []
 
 
-class Inheritance:
+class StepPolicy:
     """How a loop's run goes on.
 
     The events that the run had when it was opened are *inherited*. A write *meets* those of its
@@ -53,7 +53,7 @@ class Inheritance:
 
     def open(self, run: Run, state: RunState | None, configuration: Configuration) -> None:
         """A loop without hyperparameters keeps those that the run has."""
-        run.go_back(state, configuration or None)
+        run.restore(state, configuration or None)
         self._steps.clear()
         self._survey(run, inherited=None)
 
@@ -79,7 +79,7 @@ class Inheritance:
             self._opened |= openings
             self._has_twins |= not openings.isdisjoint(self._trails)
             self._own_files += 1
-            if self._own_files <= _MOST_OWN_FILES:
+            if self._own_files <= _MAX_OWN_FILES:
                 run.appender.end_file()
         for key, _, _ in values:
             last, self._steps[key] = self._steps.get(key, -1), step
@@ -89,7 +89,7 @@ class Inheritance:
                     f"{key!r} is written at step {step} after step {last}. It is kept, but "
                     "TensorBoard may hide its earlier points from there on. Let its steps rise.",
                 )
-        if openings and not has_later and self._own_files <= _MOST_OWN_FILES:
+        if openings and not has_later and self._own_files <= _MAX_OWN_FILES:
             with contextlib.suppress(OSError):  # The next write tries again.
                 self.settle(run)
 

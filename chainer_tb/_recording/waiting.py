@@ -13,7 +13,7 @@ from .._warnings import say
 from .run import Run
 
 #: While writing fails, values other than numbers wait in memory up to this size.
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 _NUMBERS = "the curves"
 
 
@@ -31,7 +31,7 @@ class Waiting(Deque[Tuple[int, float, List[Rendered]]]):
             self._size = 0
         if self or held:
             self._size += sum(value.size for value in values)
-            if self._size + held > _MOST_BYTES:
+            if self._size + held > _MAX_BYTES:
                 self._lost.update(v.key for v in values if v.kind is not Kind.NUMBER)
                 values = [value for value in values if value.kind is Kind.NUMBER]
         self.append((step, time.time() if when is None else when, values))

@@ -12,7 +12,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from .._tfevents import encoding
 from .._tfevents.points import Kind
 from . import ranges
-from .base import MOST_MEDIA_BYTES, Note, Value, on_host, shape_error
+from .base import MAX_MEDIA_BYTES, Note, Value, on_host, shape_error
 
 
 class Audio(Value):
@@ -41,7 +41,7 @@ class Audio(Value):
     def _encode(self, tag: str, note: Note) -> bytes:
         if not self._sample_rate >= 1:
             raise ValueError(f"sample_rate must be at least 1, not {self._sample_rate!r}")
-        data = on_host(self._data, most=MOST_MEDIA_BYTES // 2)
+        data = on_host(self._data, most=MAX_MEDIA_BYTES // 2)
         if data.ndim not in (1, 2) or not data.size or (data.ndim == 2 and min(data.shape) > 2):
             raise shape_error("data", data.shape, "(T,), (C, T) or (T, C), with C 1 or 2")
         frames = data.reshape(len(data), -1).astype(np.float32)

@@ -23,9 +23,9 @@ else:
 Note = Callable[[str], None]
 
 #: Pictures, sound and graphs are served one at a time.
-MOST_MEDIA_BYTES = 64 << 20
+MAX_MEDIA_BYTES = 64 << 20
 #: Of other values, TensorBoard passes up to 100 steps in one message of at most 256 MiB.
-MOST_TENSOR_BYTES = 2_500_000
+MAX_TENSOR_BYTES = 2_500_000
 
 
 class Value:
@@ -33,7 +33,7 @@ class Value:
 
     _kind: ClassVar[Kind]
     #: Once encoded. Each kind also refuses, before encoding, an input that could not fit.
-    _most_bytes: ClassVar[int] = MOST_MEDIA_BYTES
+    _max_bytes: ClassVar[int] = MAX_MEDIA_BYTES
 
     def _encode(self, tag: str, note: Note) -> bytes:
         """The body of the event. Raises ValueError with a message for the user."""

@@ -20,9 +20,9 @@ VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"
 
 #: The widest sprite that the projector loads.
 _SPRITE_SIDE = 8192
-_MOST_SPRITE_VALUES = 4 * _SPRITE_SIDE**2
+_MAX_SPRITE_VALUES = 4 * _SPRITE_SIDE**2
 #: As text, these take about 256 MiB.
-_MOST_NUMBERS = 20_000_000
+_MAX_NUMBERS = 20_000_000
 
 
 class EmbeddingFiles(NamedTuple):
@@ -52,7 +52,7 @@ class Embedding:
         self._images = images
 
     def _files(self, note: Note) -> EmbeddingFiles:
-        vectors = on_host(self._vectors, "vectors", _MOST_NUMBERS).astype(np.float32)
+        vectors = on_host(self._vectors, "vectors", _MAX_NUMBERS).astype(np.float32)
         if vectors.ndim != 2 or not vectors.size:
             raise shape_error("vectors", vectors.shape, "(N, D)")
         if not np.isfinite(vectors).all():
@@ -81,7 +81,7 @@ def _label_table(labels: Any, count: int) -> bytes:
         # The projector expects a header if, and only if, there are several columns.
         columns.append([name, *column] if len(named) > 1 else list(column))
     size = sum(len(label) for each in columns for label in each if isinstance(label, (str, bytes)))
-    check_size("labels", size, _MOST_NUMBERS, "characters")
+    check_size("labels", size, _MAX_NUMBERS, "characters")
     return "".join("\t".join(map(_cell, row)) + "\n" for row in zip(*columns)).encode()
 
 
@@ -96,9 +96,9 @@ def _cell(label: object) -> str:
 
 def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
     if not isinstance(images, Image):
-        array = on_host(images, "images", _MOST_SPRITE_VALUES)
+        array = on_host(images, "images", _MAX_SPRITE_VALUES)
         images = Image(array, layout="NHW" if array.ndim == 3 else "NCHW")
-    batch = images._pictures(note, _MOST_SPRITE_VALUES)
+    batch = images._pictures(note, _MAX_SPRITE_VALUES)
     if len(batch) != count:
         raise ValueError(f"there are {count} vectors but {len(batch)} images")
     # The projector needs a square sheet of square cells.
@@ -107,5 +107,5 @@ def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
     if any(picture.shape[:2] != (cell, cell) for picture in batch):
         fitted = [PIL.ImageOps.pad(pixels.to_pillow(picture), (cell, cell)) for picture in batch]
         batch = [np.asarray(picture).reshape(cell, cell, -1) for picture in fitted]
-    sheet = pixels.grid(batch, side, gap=0, rows=side, most=_MOST_SPRITE_VALUES)
+    sheet = pixels.grid(batch, side, gap=0, rows=side, most=_MAX_SPRITE_VALUES)
     return pixels.save(pixels.to_pillow(sheet), compress_level=3), [cell, cell]

@@ -57,7 +57,7 @@ class Figure(Value):
             if hasattr(figure, "get_size_inches"):  # Anything with `savefig` will do.
                 dpi = sys.modules["matplotlib"].rcParams["savefig.dpi"]
                 size = figure.get_size_inches() * (figure.dpi if dpi == "figure" else dpi)
-                check_size("the figure", 4 * size.prod(), pixels.MOST_VALUES, "values")
+                check_size("the figure", 4 * size.prod(), pixels.MAX_VALUES, "values")
             figure.savefig(buffer, format="png")
         finally:
             pyplot = sys.modules.get("matplotlib.pyplot")

@@ -10,11 +10,11 @@ from tensorboardX.proto.summary_pb2 import HistogramProto
 from .._tfevents import encoding
 from .._tfevents.points import Kind
 from . import binning
-from .base import MOST_TENSOR_BYTES, Note, Value, on_device, on_host, shape_error
+from .base import MAX_TENSOR_BYTES, Note, Value, on_device, on_host, shape_error
 
 # The numbers of fields in Event, Summary, Summary.Value and HistogramProto.
 _SUMMARY, _VALUE, _TAG, _HISTO, _BUCKET_LIMIT, _BUCKET = 5, 1, 1, 5, 6, 7
-_MOST_BUCKETS = MOST_TENSOR_BYTES // 16
+_MAX_BUCKETS = MAX_TENSOR_BYTES // 16
 
 
 class Histogram(Value):
@@ -31,7 +31,7 @@ class Histogram(Value):
     """
 
     _kind = Kind.HISTOGRAM
-    _most_bytes = MOST_TENSOR_BYTES
+    _max_bytes = MAX_TENSOR_BYTES
 
     def __init__(self, data: Any = None, *, counts: Any = None, edges: Any = None) -> None:
         self._data = data
@@ -64,8 +64,8 @@ class Histogram(Value):
         raise ValueError("give either data, or counts and edges")
 
     def _from_counts(self) -> binning.Buckets:
-        counts = on_host(self._counts, "counts", _MOST_BUCKETS).astype(float)
-        edges = on_host(self._edges, "edges", _MOST_BUCKETS + 1).astype(float)
+        counts = on_host(self._counts, "counts", _MAX_BUCKETS).astype(float)
+        edges = on_host(self._edges, "edges", _MAX_BUCKETS + 1).astype(float)
         if counts.ndim != 1:
             raise shape_error("counts", counts.shape, "(B,)")
         if edges.shape != (len(counts) + 1,):

@@ -73,7 +73,7 @@ class Image(Value):
         sheet = pixels.grid(self._pictures(note), self._columns)
         return pixels.image_body(tag, pixels.save(pixels.to_pillow(sheet), compress_level=3))
 
-    def _pictures(self, note: Note, most: int = pixels.MOST_VALUES) -> list[Array]:
+    def _pictures(self, note: Note, most: int = pixels.MAX_VALUES) -> list[Array]:
         """Each picture as (H, W, C) bytes."""
         parts, layout = self._parts(most)
         colours = labels.Colours(self._palette)

@@ -59,7 +59,7 @@ class Colours:
 
 def lay_over(picture: Array, overlay: Any, colours: Colours) -> Array:
     """Half the picture and half its label map. Where a label is negative, all the picture."""
-    labels = on_host(overlay, "overlay", pixels.MOST_VALUES)
+    labels = on_host(overlay, "overlay", pixels.MAX_VALUES)
     labels = labels[0] if labels.ndim == 3 and len(labels) == 1 else labels
     if labels.shape != picture.shape[:2]:
         raise shape_error("overlay", labels.shape, f"{picture.shape[:2]} for each picture")

@@ -12,7 +12,7 @@ from .._tfevents import encoding
 from .._tfevents.points import Kind
 from . import pixels
 from .base import (
-    MOST_TENSOR_BYTES,
+    MAX_TENSOR_BYTES,
     Array,
     Note,
     Value,
@@ -39,7 +39,7 @@ class Mesh(Value):
     """
 
     _kind = Kind.MESH
-    _most_bytes = MOST_TENSOR_BYTES
+    _max_bytes = MAX_TENSOR_BYTES
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Mesh(Value):
 
 
 def _batched(data: Any, name: str, batch: int | None) -> Array:
-    array = on_host(data, name, MOST_TENSOR_BYTES // 4)
+    array = on_host(data, name, MAX_TENSOR_BYTES // 4)
     fits = array.ndim == 2 or (array.ndim == 3 and batch in (None, len(array)))
     if not (fits and array.size and array.shape[-1] == 3):
         raise shape_error(name, array.shape, f"(N, 3) or ({batch or 'B'}, N, 3)")

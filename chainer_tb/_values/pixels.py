@@ -14,7 +14,7 @@ from .._tfevents import encoding
 from .base import Array, check_size, on_host, shape_error
 
 #: Of a picture or a grid: height times width times channels. 8,192 squared.
-MOST_VALUES = 1 << 26
+MAX_VALUES = 1 << 26
 
 _GAP = 2
 
@@ -70,7 +70,7 @@ def grid(
     columns: int | None = None,
     gap: int = _GAP,
     rows: int = 0,
-    most: int = MOST_VALUES,
+    most: int = MAX_VALUES,
 ) -> Array:
     """(H, W, C) pictures as one, row by row. Each stands at the top left of an equal cell."""
     count = len(pictures)

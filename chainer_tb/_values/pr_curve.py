@@ -11,7 +11,7 @@ from tensorboardX.summary import compute_curve
 from .._tfevents import encoding
 from .._tfevents.points import Kind
 from .base import (
-    MOST_TENSOR_BYTES,
+    MAX_TENSOR_BYTES,
     Array,
     Note,
     Value,
@@ -21,7 +21,7 @@ from .base import (
     shape_error,
 )
 
-_MOST_THRESHOLDS = MOST_TENSOR_BYTES // 24
+_MAX_THRESHOLDS = MAX_TENSOR_BYTES // 24
 
 
 class PRCurve(Value):
@@ -41,7 +41,7 @@ class PRCurve(Value):
     """
 
     _kind = Kind.PR_CURVE
-    _most_bytes = MOST_TENSOR_BYTES
+    _max_bytes = MAX_TENSOR_BYTES
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class PRCurve(Value):
             raise shape_error("scores", scores.shape, f"{labels.shape}, like labels")
         if self._thresholds < 2:
             raise ValueError(f"thresholds must be at least 2, not {self._thresholds!r}")
-        check_size("the curve", self._thresholds, _MOST_THRESHOLDS, "thresholds")
+        check_size("the curve", self._thresholds, _MAX_THRESHOLDS, "thresholds")
         counted = labels.ravel() != -1
         weights = self._weights(labels.size)[counted]
         labels, scores = labels.ravel()[counted], scores.ravel()[counted].astype(float)
@@ -93,7 +93,7 @@ class PRCurve(Value):
 
     def _from_counts(self) -> Array:
         counts = {
-            name: on_host(data, name, _MOST_THRESHOLDS).astype(float)
+            name: on_host(data, name, _MAX_THRESHOLDS).astype(float)
             for name, data in self._counts.items()
         }
         tp, fp, tn, fn = counts.values()

@@ -73,9 +73,9 @@ def _render(key: str, value: object, warn: WarnOnce) -> Rendered:
             return Rendered(tag, Kind.EMBEDDING, value._files(note))
         if isinstance(value, Value):
             body = value._encode(tag, note)
-            if len(body) > value._most_bytes:  # Each array of a mesh is served by itself.
+            if len(body) > value._max_bytes:  # Each array of a mesh is served by itself.
                 size = max(encoding.value_sizes(body), default=len(body))
-                check_size("once encoded, it", size, value._most_bytes, "bytes")
+                check_size("once encoded, it", size, value._max_bytes, "bytes")
             return Rendered(tag, value._kind, body)
         value = resolve(value)
     if isinstance(value, (Value, Embedding)):  # A function has made it.

@@ -10,7 +10,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from .._tfevents import encoding
 from .._tfevents.points import Kind
-from .base import MOST_TENSOR_BYTES, Note, Value, check_size, resolve
+from .base import MAX_TENSOR_BYTES, Note, Value, check_size, resolve
 
 
 class Text(Value):
@@ -26,7 +26,7 @@ class Text(Value):
     """
 
     _kind = Kind.TEXT
-    _most_bytes = MOST_TENSOR_BYTES
+    _max_bytes = MAX_TENSOR_BYTES
 
     def __init__(self, text: Any, *, markdown: bool = False) -> None:
         self._text = text
@@ -35,7 +35,7 @@ class Text(Value):
     def _encode(self, tag: str, note: Note) -> bytes:
         text = resolve(self._text)
         text = text if isinstance(text, bytes) else str(text)
-        check_size("the text", len(text), MOST_TENSOR_BYTES, "characters")
+        check_size("the text", len(text), MAX_TENSOR_BYTES, "characters")
         text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
         # TensorBoard renders all text as Markdown. A code fence would lose tabs.
         source = text if self._markdown else f"<pre><code>{escape(text)}</code></pre>"

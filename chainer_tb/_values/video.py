@@ -45,9 +45,9 @@ class Video(Value):
     def _encode(self, tag: str, note: Note) -> bytes:
         if not self._fps > 0:
             raise ValueError(f"fps must be above 0, not {self._fps!r}")
-        data = on_host(self._data, most=4 * pixels.MOST_VALUES)
+        data = on_host(self._data, most=4 * pixels.MAX_VALUES)
         clips, _ = pixels.arrange(data, self._layout, ["THW", "TCHW", "NTCHW"], "TNHWC")
-        check_size("the video", clips.size / clips.shape[-1], pixels.MOST_VALUES, "pixels")
+        check_size("the video", clips.size / clips.shape[-1], pixels.MAX_VALUES, "pixels")
         value_range = ranges.checked(self._value_range, pixels.usual_range(data))
         ranges.note_clipping([clips], value_range, note)
         moments = (pixels.to_bytes(moment[..., :3], value_range) for moment in clips)

@@ -12,7 +12,7 @@ from .._values.embedding import Embedding
 from .._values.histogram import Histogram
 from .._values.image import Image
 from .._values.mesh import Mesh
-from .._values.pixels import MOST_VALUES
+from .._values.pixels import MAX_VALUES
 from .._values.pr_curve import PRCurve
 
 
@@ -33,7 +33,7 @@ def histogram(values: Any, bins: Any = "tensorflow") -> Histogram:
 
 
 def image(data: Any, dataformats: str, boxes: Any = None, labels: Any = None) -> Image:
-    array, layout = on_host(data, most=MOST_VALUES), dataformats.upper()
+    array, layout = on_host(data, most=MAX_VALUES), dataformats.upper()
     if array.ndim == len(layout) + 1 and "N" not in layout:
         layout = "N" + layout
     elif array.ndim == 2:

@@ -8,7 +8,7 @@ from typing import Any, Mapping
 
 from .._dashboards.charts import Drawn
 from .._dashboards.hparams import plain_hparams
-from .._recording.step_policy import Inheritance
+from .._recording.step_policy import StepPolicy
 from .writer import Writer
 
 #: Guards the lending. A garbage collection may give a writer back while it is held.
@@ -61,5 +61,5 @@ class SharedWriter(Writer):
 
     def purge(self, step: int) -> None:
         rule = self._rule
-        assert isinstance(rule, Inheritance)
+        assert isinstance(rule, StepPolicy)
         self._work(lambda run: rule.purge(run, step))

@@ -21,10 +21,10 @@ from .._dashboards.hparams import plain_hparams
 from .._files import Retry, local_path
 from .._numbers import whole_step
 from .._recording import snapshots, status
-from .._recording.log_policy import LogCurves
+from .._recording.log_policy import LogPolicy
 from .._recording.run import Run, check_folder
 from .._recording.state import RunState
-from .._recording.step_policy import Inheritance
+from .._recording.step_policy import StepPolicy
 from .._recording.waiting import Waiting
 from .._store.lock import BusyError
 from .._values.render import render
@@ -70,7 +70,7 @@ class Writer:
         #: Where the run opens. None is wherever the folder stands.
         self._state: RunState | None = None
         #: How it goes on from there: as a loop's run, or as a trainer's.
-        self._rule: Inheritance | LogCurves = Inheritance(True, self._warn)
+        self._rule: StepPolicy | LogPolicy = StepPolicy(True, self._warn)
         self._run: Run | None = None
         self._waiting = Waiting()
         self._lock = threading.RLock()
@@ -138,13 +138,13 @@ class Writer:
             self._waiting.add(step, when, rendered, self._run)
             self._work()
 
-    def _start(self, state: RunState | None, log: LogCurves | None = None) -> None:
+    def _start(self, state: RunState | None, log: LogPolicy | None = None) -> None:
         """Forgets this start, and makes the run go on from `state`, following `log` if given."""
         with self._lock:
             self._let_go()
             self._waiting.clear()
             self._state, self._was_open, self._is_closed = state, False, False
-            self._rule = log or Inheritance(state is None or state.by_step, self._warn)
+            self._rule = log or StepPolicy(state is None or state.by_step, self._warn)
 
     def _work(self, job: Callable[[Run], object] | None = None, must: bool = False) -> None:
         """Opens the run if need be, writes what is new, then does `job`.

@@ -134,7 +134,7 @@ def test_a_refusal_is_one_line_and_the_rest_is_converted(tmp_path, content, caus
 
 
 def test_a_huge_file_a_pipe_and_a_missing_file_are_refused_unread(tmp_path):
-    os.truncate(write_log(tmp_path / "huge", LOG), parsing.MOST_BYTES + 1)
+    os.truncate(write_log(tmp_path / "huge", LOG), parsing.MAX_BYTES + 1)
     os.mkfifo(tmp_path / "pipe")
     done = convert(*(tmp_path / name for name in ("huge", "pipe", "missing")))
     assert done.summary == counts(failed=3)
