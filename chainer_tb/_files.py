@@ -8,7 +8,6 @@ import io
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 from typing import BinaryIO, Iterable, Iterator
 
@@ -146,22 +145,6 @@ def write_all(file: io.FileIO, data: bytes) -> None:
     done = file.write(data)
     while done < len(data):
         done += file.write(memoryview(data)[done:])
-
-
-class Retry:
-    """Spaces out attempts that fail slowly, so that they take a hundredth of the time at most."""
-
-    def __init__(self) -> None:
-        self._due_at = 0.0
-
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due_at
-
-    def failed(self, started: float) -> None:
-        """`started` is the attempt's `time.monotonic()`."""
-        now = time.monotonic()
-        if now - started > 0.002:
-            self._due_at = now + 100 * (now - started)
 
 
 def _temporary(folder: Path) -> Path:

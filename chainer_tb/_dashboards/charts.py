@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import zlib
-from typing import Any, Dict, Iterable, List, Mapping, Tuple, Union
+from typing import Dict, Iterable, List, Mapping, Tuple, Union
 
 from tensorboardX.proto import layout_pb2
 from tensorboardX.proto.event_pb2 import Event
@@ -15,7 +16,7 @@ from .._tfevents.points import LAYOUT_TAG
 
 ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]], bool, None]
 
-#: Ready charts by category and title. `SummaryWriter` adds these to a Writer's `charts`.
+#: Ready charts by category and title, as `SummaryWriter` makes them.
 Drawn = Dict[Tuple[str, str], layout_pb2.Chart]
 
 _SPLIT = re.compile(r"(train(ing)?|test|val(id(ation)?)?|dev|eval(uation)?)(_?\d+)?", re.IGNORECASE)
@@ -40,6 +41,14 @@ def check_charts(charts: ChartsArgument) -> ChartsArgument:
     return {title: [keys] if isinstance(keys, str) else keys[:] for title, keys in charts.items()}
 
 
+@dataclasses.dataclass
+class Charts:
+    """The user's own charts: the argument `charts`, and those that were drawn later."""
+
+    given: ChartsArgument = None
+    drawn: Drawn = dataclasses.field(default_factory=dict)
+
+
 def _measure(tag: str) -> str:
     """What a tag measures, without the data or task that it was measured on."""
     if tag.startswith(_PROFILE):
@@ -59,14 +68,15 @@ class Layout:
         is_stale: Whether it may not be.
     """
 
-    def __init__(self, charts: ChartsArgument, count: int = 0, digest: int | None = 0) -> None:
+    def __init__(self, charts: Charts, count: int = 0, digest: int | None = 0) -> None:
         self.count = count
         self.digest = digest
         self.is_stale = True
-        self._off = charts is False
-        own: Mapping[Any, Any] = charts if isinstance(charts, Mapping) else {}
-        self._custom = {t: (k, Selection(k)) for t, k in own.items() if isinstance(t, str)}
-        self._given = own
+        self._off = charts.given is False
+        given = charts.given if isinstance(charts.given, Mapping) else {}
+        self._custom = {title: (keys, Selection(keys)) for title, keys in given.items()}
+        self._drawn = charts.drawn
+        self._last_event = b""
         self._inherited: Drawn = {}
         self._tags: set[str] = set()
         self._overlays: dict[str, list[str]] = {}
@@ -79,8 +89,8 @@ class Layout:
                 self.is_stale = True
 
     def follow(self, event: bytes, keep_own: bool = False) -> None:
-        """Goes on from a layout in the history. `keep_own` keeps the user's charts in it."""
-        body = encoding.body_of(event)
+        """Continues from a layout in the history. `keep_own` keeps the user's charts in it."""
+        body, self._last_event = encoding.body_of(event), event
         self.count = encoding.step_of(event) + 1
         self.digest = 0 if body == _body([]) else zlib.crc32(body)
         if keep_own and not (self._off or self._custom):
@@ -89,22 +99,29 @@ class Layout:
             own = (each for each in categories if each.title not in (_OVERLAYS, _RANGES))
             self._inherited = {(each.title, c.title): c for each in own for c in each.chart}
 
-    def refresh(self, when: float, written: int | None = None) -> bytes | None:
-        """The next event, if the layout has changed.
+    def with_charts(self, charts: Charts) -> Layout:
+        """A layout that continues from this one, with other charts and no tags yet."""
+        layout = Layout(charts)
+        if self._last_event:
+            layout.follow(self._last_event, keep_own=True)
+        return layout
 
-        Each holds all the charts. So while keys keep arriving, a large layout waits until the run
-        has `written` as many bytes again. None takes it now.
-        """
-        if written is not None and written < self._due_at:
-            return None
-        self.is_stale = False
+    def is_due(self, written: int) -> bool:
+        """Each layout holds all the charts, so a large one waits for the run to grow as much."""
+        return written >= self._due_at
+
+    def changes(self, when: float) -> list[bytes]:
+        """The next layout event, or none if the charts are as they were."""
         body = self._current_body()
         if zlib.crc32(body) == self.digest or not (body or self.count):
-            return None
-        self.digest = zlib.crc32(body)
-        self.count += 1
-        self._due_at = (written or 0) + 2 * len(body) if len(body) > _SMALL_BYTES else 0
-        return encoding.event(when, self.count - 1, body or _body([]))
+            return []
+        return [encoding.event(when, self.count, body or _body([]))]
+
+    def note_written(self, changes: list[bytes], written: int) -> None:
+        for event in changes:
+            self.follow(event)
+            self._due_at = written + len(event) if len(event) > _SMALL_BYTES else 0
+        self.is_stale = False
 
     def _add(self, tag: str) -> bool:
         """Returns whether the tag may have changed the layout."""
@@ -131,8 +148,7 @@ class Layout:
         ]
         bands = [band(stem, *(f"{stem}/{name}" for name in _BAND)) for stem in sorted(self._bands)]
         named = {OWN: self._own()}
-        drawn = {key: chart for key, chart in self._given.items() if not isinstance(key, str)}
-        for (category, _), chart in {**self._inherited, **drawn}.items():
+        for (category, _), chart in {**self._inherited, **self._drawn}.items():
             named.setdefault(category, []).append(chart)
         groups = (*named.items(), (_OVERLAYS, overlays), (_RANGES, bands))
         categories = [layout_pb2.Category(title=t, chart=charts) for t, charts in groups if charts]

@@ -13,7 +13,8 @@ from google.protobuf import text_encoding
 from .. import _files
 from .._store import own_files
 from .._store.set_aside import SetAside
-from .._values.embedding import LABELS, SPRITE, VECTORS, EmbeddingFiles
+from .._values.base import EmbeddingFiles
+from .._values.embedding import LABELS, SPRITE, VECTORS
 from .._warnings import WarnOnce
 
 #: An embedding, in a form that a snapshot can hold.
@@ -59,20 +60,20 @@ class Projector:
         return list(self._listed.values())
 
     def add(self, key: str, step: int, embedding: EmbeddingFiles) -> None:
+        """Saves and lists an embedding. After an OSError, it can be called again."""
         # The key stays out of the path, so no key can lead outside the run.
-        relative = f"{EMBEDDINGS}/{step:08d}.{_files.token()}"
-        folder = self._folder / relative
-        try:
-            folder.mkdir(parents=True)
-            for name, data in embedding.files.items():
-                with _files.replacing(folder / name) as file:
-                    file.write(data)
-        except OSError:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        _files.sync_folder(folder.parent)
-        name = name_of(key, step)
-        is_new = name not in self._listed
+        name, relative = name_of(key, step), f"{EMBEDDINGS}/{step:08d}.{embedding.token}"
+        is_new, folder = name not in self._listed, self._folder / relative
+        if is_new or self._listed[name]["folder"] != relative:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                for file_name, data in embedding.files.items():
+                    with _files.replacing(folder / file_name) as file:
+                        file.write(data)
+            except OSError:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            _files.sync_folder(folder.parent)
         self._listed[name] = {
             "name": name,
             "folder": relative,

@@ -10,6 +10,7 @@ import chainer
 from chainer.training.extensions import LogReport
 
 from .._files import local_path
+from .._recording.attempts import Attempts
 from .._recording.csv_table import Table, check_table
 from .._selection import Selection
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
@@ -46,7 +47,7 @@ class CSVReport(LogExtension):
 
 
 class CSVSink(Sink):
-    """Needs no place: the log that a snapshot restores is all that the file should hold."""
+    """Saves no state, since the file should hold exactly the log that a snapshot restores."""
 
     def __init__(self, filename: Path, selection: Selection) -> None:
         self._filename = filename
@@ -64,18 +65,12 @@ class CSVSink(Sink):
         if self._enabled:
             self._let_go()
             self._table = Table(self._path, self._selection, self._source.log)
+            self._attempts = Attempts(self._path, self._table.close_file, self._warn)
             self.forward()
 
     def forward(self, sync: bool = False) -> None:
-        try:
-            if self._table is not None:
-                self._table.update(self._source.log, sync)
-        except OSError as error:
-            self._warn(
-                "disk",
-                f"Cannot write {self._path}: {error}. Training goes on, and the missed rows will "
-                "follow when writing works again.",
-            )
+        if self._table is not None:
+            self._attempts.run(self._table.update, sync, self._source.log, sync)
 
     def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
         if may_write:
@@ -88,7 +83,7 @@ class CSVSink(Sink):
     def close(self, error: BaseException | None, is_open: bool) -> None:
         try:
             self.forward(sync=True)
-            if self._table is not None and self._table.is_behind:
+            if self._table is not None and self._attempts.has_failed:
                 say(f"the last rows were never written to {self._path}")
         finally:
             self._let_go()

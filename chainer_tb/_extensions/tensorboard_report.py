@@ -1,4 +1,4 @@
-"""The extension that gives a trainer's log, and what is reported, to a `Writer`."""
+"""The extension that gives a trainer's log, and what is reported, to a `Recorder`."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .._dashboards.hparams import plain_hparams
 from .._files import local_path, token
 from .._recording.curves import Curves
 from .._recording.log_policy import LOG_WINS, LogPolicy
+from .._recording.recorder import Recorder
 from .._recording.run import check_folder
 from .._recording.state import RunState
 from .._selection import Selection
@@ -29,7 +30,6 @@ from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
 from .._values.text import Text
 from .._warnings import WarnOnce, sparing
-from .._writers.writer import Writer
 
 _CRASH = "chainer_tb/crash"
 
@@ -73,7 +73,7 @@ class TensorboardReport(LogExtension):
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
-        board = TensorboardSink(
+        sink = TensorboardSink(
             local_path(tensorboard_out, "tensorboard_out"),
             Curves(selection, step, WarnOnce()),
             Throttle(triggers),
@@ -81,7 +81,7 @@ class TensorboardReport(LogExtension):
             charts=check_charts(charts),
         )
         source = log_report if isinstance(log_report, LogSource) else LogSource(log_report)
-        super().__init__(LogFollower(board, source, selection, enabled))
+        super().__init__(LogFollower(sink, source, selection, enabled))
 
 
 def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
@@ -96,18 +96,27 @@ def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
 
 
 class TensorboardSink(Sink):
-    """Has a Writer while the trainer runs, and only the Writer's state before and after."""
+    """Has a Recorder while the trainer runs. Before and after, it has only the run's state."""
 
-    def __init__(self, out: Path, curves: Curves, throttle: Throttle, **options: Any) -> None:
+    _recorder: Recorder
+
+    def __init__(
+        self,
+        out: Path,
+        curves: Curves,
+        throttle: Throttle,
+        hparams: dict[str, Any] | None,
+        charts: ChartsArgument,
+    ) -> None:
         self._out = out
         self._curves = curves
         self._throttle = throttle
-        self._options = options
+        self._hparams, self._charts = hparams, charts
         self._warn = WarnOnce()
         self._inbox = reporting.Inbox(self._lacks)
         self.has_more = bool(throttle) or self._inbox
         self._state = RunState()
-        self._writer: Any = None
+        self._is_running = False
         self._polled_at: int | None = None
         #: The snapshot was taken before the throttle had seen its iteration.
         self._is_behind = False
@@ -115,29 +124,31 @@ class TensorboardSink(Sink):
         self._postscript = (-1, "")
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
-        folder = local_path(loop.trainer.out, "The trainer's out") / self._out
+        trainer = loop.trainer
+        folder = (local_path(trainer.out, "The trainer's out") / self._out).absolute()
         if enabled:
             check_folder(folder, "tensorboard_out")
         self._loop, self._source, self._enabled = loop, source, enabled
-        self._writer = Writer(folder, enabled=enabled, **self._options)
-        self._writer._warn = self._warn
-        self._writer._start(self._state)
-        reporting.set_inbox(loop.trainer, self._inbox, is_open=True)
+        policy = LogPolicy(
+            self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn
+        )
+        self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
+        self._recorder.configure(self._hparams, self._charts)
+        self._recorder.restore(self._state)
+        reporting.set_inbox(trainer, self._inbox, is_open=True)
 
     def open(self) -> None:
-        trainer, source = self._loop.trainer, self._source
-        log = LogPolicy(self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
-        self._writer._start(self._state, log)
-        self._writer._work(must=True)
+        trainer = self._loop.trainer
+        self._recorder.open()
         # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)
             self._is_behind = False
-        iteration, reported = trainer.updater.iteration, self._writer._describe().reported.items()
+        iteration, reported = trainer.updater.iteration, self._current(sync=False).reported.items()
         self._throttle.note_served([key for key, (_, step) in reported if step == iteration])
 
     def forward(self) -> None:
-        self._writer._work()
+        self._recorder.update()
         for key, value in self._loop.trainer.observation.items():
             if isinstance(value, KINDS):  # A LogReport with `keys` has not looked at it.
                 self._inbox.setdefault(key, reporting.WRONG_REPORT)
@@ -151,13 +162,13 @@ class TensorboardSink(Sink):
         if self._inbox:
             iteration = self._loop.trainer.updater.iteration
             if self._write(iteration, self._throttle.admit) and self._postscript[0] == iteration:
-                state, name = self._writer._checkpoint(), self._postscript[1]
-                self._writer._work(lambda run: state.write_as_postscript(run.folder.path, name))
+                state, name = self._current(sync=True), self._postscript[1]
+                self._recorder.update(lambda run: state.write_as_postscript(run.folder.path, name))
 
     def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
         state, is_behind = self._state, self._is_behind
-        if self._writer is not None:
-            state = self._writer._checkpoint() if may_write else self._writer._describe()
+        if self._is_running:
+            state = self._current(sync=may_write)
             iteration = self._loop.trainer.updater.iteration
             if self._loop.has_updated:
                 if self._postscript[0] != iteration:
@@ -174,18 +185,18 @@ class TensorboardSink(Sink):
         self._inbox.clear()
         if deserializer is not None:
             self._throttle.load(deserializer, saved.get("throttle", {}))
-        if self._writer is not None:
-            self._writer._start(self._state)
+        if self._is_running:
+            self._recorder.restore(self._state)
 
     def close(self, error: BaseException | None, is_open: bool) -> None:
-        writer, loop, is_saved = self._writer, self._loop, False
+        loop, is_saved = self._loop, False
         try:
             if is_open and (error is not None or self._inbox):
                 if error is not None and loop.has_updated:
                     with sparing(error):
                         self.end_iteration()
                 # What follows is not part of the state, so a resume sets it aside.
-                self._state, is_saved = writer._checkpoint(), True
+                self._state, is_saved = self._current(sync=True), True
                 if isinstance(error, Exception):
                     self._inbox[_CRASH] = reporting.Unthrottled(_page_of(error))
                 self._write(loop.step, self._throttle.is_due)
@@ -193,11 +204,15 @@ class TensorboardSink(Sink):
             self._inbox.clear()
             reporting.set_inbox(loop.trainer, self._inbox, is_open=False)
             try:
-                writer._close(error)
+                self._recorder.close(error)
             finally:
                 if error is None and not is_saved:
-                    self._state = writer._describe()
-                self._writer = None
+                    self._state = self._current(sync=False)
+                self._is_running = False
+                del self._recorder
+
+    def _current(self, sync: bool) -> RunState:
+        return (self._recorder.checkpoint() if sync else self._recorder.state()) or RunState()
 
     def _write(self, step: int, admit: Callable[[str, object], bool]) -> bool:
         """Empties the inbox. Returns whether anything was due."""
@@ -208,7 +223,7 @@ class TensorboardSink(Sink):
         }
         self._inbox.clear()
         if self._enabled and due:
-            self._writer.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
+            self._recorder.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
         return bool(due)
 
     def _is_sound(self, key: str, value: object) -> bool:
@@ -221,7 +236,7 @@ class TensorboardSink(Sink):
         return False
 
     def _lacks(self, key: str) -> bool:
-        return self._enabled and self._writer._last_step(key) is None
+        return self._enabled and not self._recorder.has(key)
 
 
 def _page_of(error: Exception) -> Text:

@@ -6,7 +6,7 @@ import contextlib
 import stat
 from pathlib import Path
 
-from .._dashboards.charts import Layout
+from .._dashboards.charts import Charts, Layout
 from .._dashboards.configuration import Configuration
 from .._files import check_writable
 from .._recording.curves import Curves
@@ -18,7 +18,6 @@ from .._store.folder import TRAINING, RunFolder
 from .._store.history import data_events
 from .._tfevents.encoding import same_content
 from .._tfevents.points import is_layout
-from .._tfevents.records import frame
 from .._warnings import WarnOnce
 from .discovery import Source
 from .log_file import LogFile, read_args, read_log
@@ -56,7 +55,7 @@ def convert(
     if patient and has_more and not log.is_whole:
         return False
     check_writable(folder.path, "place with --out")
-    with contextlib.closing(Run(folder.path, None, warn, _throw, source.author)) as run:
+    with contextlib.closing(Run(folder.path, Charts(), warn, source.author)) as run:
         if TRAINING in folder.authors():
             return False  # A job took the folder while the log was being read.
         is_uncut = all(folder.file(i).stat().st_size == size for i, size in state.history[-1:])
@@ -66,9 +65,9 @@ def convert(
         if is_uncut:
             run.appender.continue_last_file()
         for start in range(count, len(events), _BATCH):
-            run.append(tags.highest_logged, [(None, frame(events[start : start + _BATCH]))])
-        run.write_layout()
-        run.appender.flush(sync=True)
+            run.append(tags.highest_logged, events[start : start + _BATCH])
+        run.append(-1, [], can_wait=False)  # The last layout. Even an empty run gets a file.
+        run.appender.sync()
     return True
 
 
@@ -80,7 +79,7 @@ def encode_log(
     if not stat.S_ISREG(status.st_mode):
         raise BadFileError("not a regular file")
     log = read_log(path, step, warn)
-    tags, ended = Tags(Layout(False), {}, {}), status.st_mtime
+    tags, ended = Tags(Layout(Charts(False)), {}, {}), status.st_mtime
     curves = Curves(selection, log.step, warn, log.clock)
     return log, curves.encode(log.entries, tags, ended - log.duration, ended), tags
 
@@ -91,7 +90,7 @@ def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]
     Returns it, the number of `events` in it, and whether the folder holds anything after it.
     """
     lengths: dict[str, int] = {}
-    count, layout, has_more = 0, Layout(False), False
+    count, layout, has_more = 0, Layout(Charts(False)), False
     found = ((i, *each) for i in folder.history_ids() for each in data_events(folder, i))
     for file_id, event, end in found:
         if count < len(events) and same_content(event, events[count]):
@@ -104,7 +103,3 @@ def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]
         lengths[file_id] = end
     state = RunState(list(lengths.items()), layouts=layout.count, layout_digest=layout.digest)
     return state, count, has_more
-
-
-def _throw(error: OSError) -> None:
-    raise error

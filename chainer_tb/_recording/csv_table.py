@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import csv
 import io
 import itertools
-import time
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
@@ -20,6 +17,8 @@ from .._warnings import say
 from .curves import Entry
 
 _FIRST = ("epoch", "iteration")
+#: Rows in one append. It is small, so that a retry costs little however many rows wait.
+_BATCH = 2
 
 
 def check_table(path: Path) -> None:
@@ -31,7 +30,8 @@ def check_table(path: Path) -> None:
 class Table:
     """Appends rows, and replaces the whole file only to start or to add a column.
 
-    A hidden file beside it is its lock, and marks it as ours, since CSV has no comments.
+    The log itself is the queue of the rows that wait. A hidden file beside the table is its lock,
+    and marks it as ours, since CSV has no comments.
     """
 
     def __init__(self, path: Path, selection: Selection, log: Sequence[Entry]) -> None:
@@ -41,11 +41,9 @@ class Table:
         self._keys: set[str] = set()
         self._columns: list[str] = []
         self._file: io.FileIO | None = None
-        #: Encoded lines that the disk has yet to take. With no file open, they are all of them.
-        self._waiting: collections.deque[bytes] = collections.deque()
-        self._rows = 0
-        self._retry = _files.Retry()
-        self._has_started = self._is_in_step = False
+        #: How many entries were searched for columns, and how many the open file holds.
+        self._seen = self._rows = 0
+        self._has_started = False
         is_taken = path.exists() and path.stat().st_size and not _marker(path).exists()
         if path.is_dir() or (is_taken and not self._starts_with(log)):
             raise FileExistsError(
@@ -54,64 +52,49 @@ class Table:
             )
         self._lock = Lock.take(_marker(path), path)
 
-    @property
-    def is_behind(self) -> bool:
-        return bool(self._waiting)
-
     def update(self, log: Sequence[Entry], sync: bool) -> None:
-        """Makes the file hold one row for each entry. Raises OSError, and can be called again."""
-        was_in_step, self._is_in_step = self._is_in_step, False  # Ctrl-C may strike anywhere.
-        is_gone = sync and self._file is not None and not self._path.exists()
-        new = log[self._rows if was_in_step else 0 :]
-        if self._add_columns(new) or is_gone or not was_in_step:
-            self._close_file()  # Windows cannot replace a file that is open.
-            self._waiting = collections.deque([self._lines([map(cell, self._columns)])])
-            new = log
-        if new:
-            self._waiting.append(self._lines(map(self._row, new)))
-        self._rows, started = len(log), time.monotonic()
-        try:
-            if sync or self._retry.is_due():
-                self._write(log)
-            if sync and self._file is not None:
-                _files.sync(self._file.fileno())
-        except OSError:
-            self._retry.failed(started)
-            self._is_in_step = True
-            raise
-        self._is_in_step = True
-
-    def close(self) -> None:
-        self._close_file()
-        self._lock.release()
-
-    def _write(self, log: Sequence[Entry]) -> None:
-        if self._file is None:
-            if not self._has_started:
-                self._set_aside(log)
-                self._has_started = True
-            if not _marker(self._path).exists():
-                self._lock.release()
-                self._lock = Lock.take(_marker(self._path), self._path)
-            with _files.replacing(self._path) as file:
-                file.writelines(self._waiting)
-            self._file = io.FileIO(str(self._path), "a")
-            self._waiting.clear()
-        while self._waiting:
-            size = self._file.tell()
+        """Makes the file hold one row for each entry. After an OSError, it can be called again."""
+        is_deleted = sync and not self._path.exists()
+        if self._add_columns(log[self._seen :]) or is_deleted:
+            self.close_file()  # Windows cannot replace a file that is open.
+        self._seen = len(log)
+        file = self._file or self._rewrite(log)
+        while self._rows < len(log):
+            entries, size = log[self._rows : self._rows + _BATCH], file.tell()
             try:
-                _files.write_all(self._file, self._waiting[0])
+                _files.write_all(file, self._lines(map(self._row, entries)))
             except OSError:
-                with contextlib.suppress(OSError):
-                    self._file.truncate(size)
-                    self._file.seek(size)
+                self._file = None  # If the partial row cannot be cut off, the file is rewritten.
+                file.seek(file.truncate(size))
+                self._file = file
                 raise
-            self._waiting.popleft()
+            self._rows += len(entries)
+        if sync:
+            _files.sync(file.fileno())
 
-    def _close_file(self) -> None:
+    def close_file(self) -> None:
+        """The next update writes the whole file again."""
         file, self._file = self._file, None
         if file is not None:
             file.close()
+
+    def close(self) -> None:
+        self.close_file()
+        self._lock.release()
+
+    def _rewrite(self, log: Sequence[Entry]) -> io.FileIO:
+        if not self._has_started:
+            self._set_aside(log)
+            self._has_started = True
+        if not _marker(self._path).exists():
+            self._lock.release()
+            self._lock = Lock.take(_marker(self._path), self._path)
+        with _files.replacing(self._path) as file:
+            file.write(self._lines([map(cell, self._columns)]))
+            for start in range(0, len(log), 100):
+                file.write(self._lines(map(self._row, log[start : start + 100])))
+        self._rows, self._file = len(log), io.FileIO(str(self._path), "a")
+        return self._file
 
     def _add_columns(self, entries: Iterable[Entry]) -> bool:
         before = len(self._columns)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import Callable, Sequence
 
 from .._dashboards.configuration import Configuration
 from .._numbers import as_number
-from .._tfevents import encoding, points, records
-from .._values.render import Rendered, skip
+from .._values.render import skip
 from .._warnings import WarnOnce
 from .curves import Curves, Entry
+from .policy import Policy, Write
 from .run import Run
 from .state import RunState
 
@@ -19,8 +20,8 @@ LOG_WINS = "the log has the same key, and the log wins. Report it under another 
 _BATCH = 2000
 
 
-class LogPolicy:
-    """How a trainer's run goes on: from its snapshot, with every step rising.
+class LogPolicy(Policy):
+    """Resumes a trainer's run from its snapshot, and keeps the steps of every key rising.
 
     Args:
         curves: The encoder.
@@ -36,13 +37,15 @@ class LogPolicy:
         warn: WarnOnce,
     ) -> None:
         self._forwarded = 0
+        #: The events of the next entries, if the disk refused them, and how many entries.
+        self._refused: tuple[list[bytes], int] | None = None
         self._curves = curves
         self._get_log = get_log
         self._get_elapsed = get_elapsed
         self._warn = warn
 
     def open(self, run: Run, state: RunState | None, configuration: Configuration) -> None:
-        """Goes back to `state`, and finds how much of the log the run then holds."""
+        """Restores `state`, and finds how much of the log the run then holds."""
         log, saved = self._get_log(), state or RunState()
         chosen = saved.read_postscript(run.folder.path) or saved
         is_counted = run.restore(chosen, configuration)
@@ -54,10 +57,10 @@ class LogPolicy:
         )
         is_cut = True
         if chosen.steps and not are_curves_right:
-            _drop(run, lambda key, step: key in chosen.steps)
+            run.drop(lambda key, step: key in chosen.steps)
         elif chosen.steps and chosen.forwarded > len(log):  # Logged after the snapshot.
             last = {key: step for entry in log for key, step in self._curves.points(entry).items()}
-            _drop(run, lambda key, step: key in chosen.steps and step > last.get(key, -1))
+            run.drop(lambda key, step: key in chosen.steps and step > last.get(key, -1))
         else:
             is_cut = False
         if is_counted and not is_cut:
@@ -65,41 +68,46 @@ class LogPolicy:
         else:
             run.recount()
             self._forwarded = self._count_written(log, run.tags.logged)
-        run.append(-1, [])  # Live readers learn of the resume from a new file.
+        self._refused = None
+        with contextlib.suppress(OSError):
+            run.append(-1, [])  # Live readers learn of the resume from a new file.
 
     def catch_up(self, run: Run) -> None:
-        """Writes the entries that are new."""
         log = self._get_log()
         while self._forwarded < len(log):
-            entries = log[self._forwarded : self._forwarded + _BATCH]
-            if run.tags.reported:
-                self._claim(run, entries)
-            now = time.time()
-            events = self._curves.encode(entries, run.tags, now - self._get_elapsed(), now)
-            self._forwarded += len(entries)
-            run.append(run.tags.highest_logged, [(None, records.frame(events))])
+            if self._refused is None:
+                entries = log[self._forwarded : self._forwarded + _BATCH]
+                if run.tags.reported:
+                    self._claim(run, entries)
+                now = time.time()
+                events = self._curves.encode(entries, run.tags, now - self._get_elapsed(), now)
+                self._refused = events, len(entries)
+            events, count = self._refused
+            run.append(run.tags.highest_logged, events)
+            self._forwarded, self._refused = self._forwarded + count, None
 
-    def write(self, run: Run, step: int, when: float, values: Sequence[Rendered]) -> None:
-        admitted, logged = [], run.tags.logged
-        for value in values:
-            last = run.tags.reported.get(value.key, (None, -1))[1]
-            if value.key in logged:
-                skip(value.key, LOG_WINS, self._warn)
+    def write(self, run: Run, write: Write) -> None:
+        step, when, values = write
+        assert step is not None
+        admitted, logged = {}, run.tags.logged
+        for key, value in values.items():
+            last = run.tags.reported.get(key, (None, -1))[1]
+            if key in logged:
+                skip(key, LOG_WINS, self._warn)
             elif step <= last:
                 self._warn(
-                    ("repeated step", value.key),
-                    f"{value.key!r} is already written for iteration {last}, so the value at "
+                    ("repeated step", key),
+                    f"{key!r} is already written for iteration {last}, so the value at "
                     f"iteration {step} is skipped. Report it before the snapshot is taken.",
                 )
             else:
-                admitted.append(value)
+                admitted[key] = value
         run.add(step, when, admitted)
 
-    def settle(self, run: Run) -> None:
-        """Nothing is ever put off."""
+    def count_unwritten(self) -> int:
+        return 0 if self._refused is None else len(self._get_log()) - self._forwarded
 
     def describe(self, state: RunState) -> None:
-        """Adds the place in the log to `state`."""
         log = self._get_log()
         state.forwarded = min(self._forwarded, len(log))
         state.last_entry = _fingerprint(log, state.forwarded)
@@ -111,9 +119,7 @@ class LogPolicy:
         shared = [entry for entry in entries if not reported.isdisjoint(entry.keys())]
         taken = {key for entry in shared for key in self._curves.points(entry) if key in reported}
         if taken:
-            backlog = run.appender.backlog
-            backlog.add(backlog.take_heavy(but=taken))
-            _drop(run, lambda key, step: key in taken)
+            run.drop(lambda key, step: key in taken)
             run.recount()
             for key in sorted(taken):
                 skip(key, LOG_WINS, self._warn)
@@ -124,12 +130,6 @@ class LogPolicy:
             if any(last.get(key, -1) < step for key, step in self._curves.points(entry).items()):
                 return count
         return len(log)
-
-
-def _drop(run: Run, drops: Callable[[str, int], bool]) -> None:
-    run.revise(
-        lambda _, event: points.without(event, lambda key: drops(key, encoding.step_of(event)))
-    )
 
 
 def _fingerprint(log: Sequence[Entry], count: int) -> str | None:

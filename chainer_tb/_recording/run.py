@@ -1,70 +1,55 @@
-"""A run's folder, open for writing. `Writer` and `convert` both work through it."""
+"""A run's folder, open for writing. `Recorder` and `convert` both work through it."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from pathlib import Path
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator
 
 from .._compat import wandb_sync
 from .._dashboards import projector
-from .._dashboards.charts import ChartsArgument, Layout
+from .._dashboards.charts import Charts, Layout
 from .._dashboards.configuration import Configuration
 from .._files import check_writable
 from .._store import rewinding
 from .._store.appender import Appender
-from .._store.backlog import Chunk
 from .._store.folder import TRAINING, RunFolder
 from .._store.history import as_found, events_of
 from .._store.lock import LOCK_NAME, Lock
 from .._store.set_aside import SetAside
 from .._tfevents import encoding, points, records
 from .._tfevents.points import Kind
-from .._values.embedding import EmbeddingFiles
-from .._values.render import Rendered
+from .._values.base import Rendered
+from .._values.render import Values
 from .._warnings import WarnOnce
-from . import status
+from .attempts import UnfinishedError
 from .state import RunState
 from .tags import Tags
 
-#: Hears of a point: the number of its event in the history, its key, its kind and its step.
+#: Takes a point: the number of its event in the history, its key, its kind and its step.
 Visitor = Callable[[int, str, Kind, int], None]
 
 
 def check_folder(path: Path, argument: str) -> None:
-    """Says why no run could be written at `path`. Changes nothing."""
+    """Raises if no run could be written at `path`. Changes nothing."""
     Lock.check(path / LOCK_NAME, path)
     check_writable(path, argument)
 
 
 class Run:
-    """Holds the folder's lock from the start. `restore` comes next, and `close` last.
+    """Takes the folder's lock. Call `restore` next, and `close` last.
 
-    A write that fails goes to `on_error`, and waits for one that works. The methods that change
-    the history raise OSError.
-
-    Attributes:
-        is_torn: A revision stopped half way, and only `restore` mends that.
-        lost: The key of each embedding that the disk did not take.
+    A method that raises OSError has not changed the history, and can be called again.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        charts: ChartsArgument,
-        warn: WarnOnce,
-        on_error: Callable[[OSError], None],
-        author: str = TRAINING,
-    ) -> None:
+    def __init__(self, path: Path, charts: Charts, warn: WarnOnce, author: str = TRAINING) -> None:
         self.folder = RunFolder(path)
-        self.appender = Appender(self.folder, author, on_error)
+        self.appender = Appender(self.folder, author)
         self.tags = Tags(Layout(charts), {}, {})
-        self.is_torn = False
-        self.lost: list[str] = []
         self._charts = charts
+        self._configuration: Configuration | None = None
         self._warn = warn
-        self._on_error = on_error
         self._author = author
         self._aside = SetAside(self.folder)
         self._projector = projector.Projector(path, [], warn)
@@ -83,22 +68,21 @@ class Run:
                 )
             try:
                 yield
-            except OSError as error:
+            except (OSError, UnfinishedError) as error:
                 raise OSError(
-                    error.errno,
+                    getattr(error, "errno", None),
                     f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space "
                     "or make the folder writable",
                 ) from error
-            status.begin(path)
             wandb_sync.announce(path, self._warn)
         except BaseException:
             self.close()
             raise
 
     def restore(self, state: RunState | None, configuration: Configuration | None) -> bool:
-        """Makes the folder hold what it held at `state`. None keeps what it has, in either place.
+        """Makes the folder hold what it held at `state`. For either argument, None keeps the old.
 
-        Returns False if `tags` may not match the events, so that `recount` has to follow.
+        Returns False if `tags` may not match the events. Then call `recount`.
         """
         folder, aside = self.folder, self._aside
         try:
@@ -113,24 +97,24 @@ class Run:
             self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
             self._projector.write_config(aside)
             if configuration is not None:
-                configuration.write(folder, self._author, aside, self._warn)
+                self._write_configuration(configuration)
         finally:
             aside.announce()
         return found and state.complete
 
-    def configure(self, configuration: Configuration) -> None:
-        """Replaces the hyperparameters of a run that is being written."""
-        try:
-            configuration.write(self.folder, self._author, self._aside, self._warn)
-        finally:
-            self._aside.announce()
-        self.appender.end_file()  # A live reader follows only the newest file.
+    def configure(self, configuration: Configuration, charts: Charts) -> None:
+        """Applies hyperparameters and charts that were given after the run opened."""
+        if configuration and configuration is not self._configuration:
+            self._write_configuration(configuration)
+        if charts is not self._charts:
+            self.tags.set_layout(self.tags.layout.with_charts(charts))
+            self._charts = charts
 
     def events(self) -> Iterator[bytes]:
         return events_of(self.folder, self.appender.history)
 
     def recount(self, visit: Visitor | None = None) -> int:
-        """Learns the tags anew from the events themselves. Returns the number of events."""
+        """Rebuilds `tags` from the events. Returns the number of events."""
         of_log = set() if visit else set(self.tags.logged)
         logged: dict[str, int] = {}
         reported: dict[str, tuple[Kind, int]] = {}
@@ -150,30 +134,42 @@ class Run:
                     visit(count - 1, key, kind, step)
         self.tags = Tags(layout, logged, reported)
         self._projector.keep(embeddings)
-        self._projector.write_config(self._aside)
+        try:
+            self._projector.write_config(self._aside)
+        except OSError as error:
+            raise UnfinishedError(error) from error
         self._aside.announce()
         return count
 
     def revise(self, edit: rewinding.Edit) -> None:
-        """Edits the history, and sets aside what that takes off the charts. `recount` follows."""
-        appender = self.appender
-        if appender.backlog.has_light():
-            appender.flush()
-        if appender.backlog.has_light():
-            raise OSError("earlier values are still waiting for room")
-        position = rewinding.plan_revision(
-            self.folder, self._author, appender.history, edit, self._aside
-        )
-        self.is_torn = True
-        appender.go_to(position)
-        rewinding.finish_revision(self.folder)
-        self.is_torn = False
+        """Edits the history, and sets aside what leaves the charts. Call `recount` next."""
+        history, position = self.appender.history, None
+        try:
+            position = rewinding.plan_revision(
+                self.folder, self._author, history, edit, self._aside
+            )
+            self.appender.go_to(position)
+        except BaseException:
+            if position is None or self.appender.history != position.history:
+                rewinding.cancel_revision(self.folder)
+            raise
+        try:
+            rewinding.finish_revision(self.folder)
+        except OSError as error:
+            raise UnfinishedError(error) from error
 
-    def add(self, step: int, when: float, values: Sequence[Rendered]) -> None:
-        """Writes values. A key keeps its kind."""
+    def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
+        """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
+        self.revise(
+            lambda _, event: points.without(event, lambda k: is_dropped(k, encoding.step_of(event)))
+        )
+
+    def add(self, step: int, when: float, values: Values) -> None:
+        """Writes values. One whose key already has another kind is skipped."""
         numbers: dict[str, float] = {}
-        chunks: list[Chunk] = []
-        for key, kind, data in values:
+        events, kinds = [], {}
+        for key, value in values.items():
+            kind = value.kind if isinstance(value, Rendered) else Kind.NUMBER
             earlier = self.tags.reported.get(key)
             if earlier is not None and earlier[0] is not kind:
                 self._warn(
@@ -182,42 +178,45 @@ class Run:
                     "one kind for a tag, so the new value is skipped. Use another key.",
                 )
                 continue
-            if isinstance(data, EmbeddingFiles):
-                try:
-                    self._projector.add(key, step, data)
-                except OSError as error:
-                    self.lost.append(key)
-                    self._on_error(error)
-                    continue
-                data = points.embedding_marker(key)
-            if isinstance(data, bytes):
-                chunks.append((key, records.frame([encoding.event(when, step, data)])))
+            kinds[key] = kind
+            if isinstance(value, Rendered):
+                if value.embedding is not None:
+                    self._projector.add(key, step, value.embedding)
+                events.append(encoding.event(when, step, value.body))
             else:
-                numbers[key] = data
-            self.tags.report(key, kind, step)
+                numbers[key] = value
         if numbers:
             body = encoding.scalar_body(tuple(numbers))(numbers.values())
-            chunks.insert(0, (None, records.frame([encoding.event(when, step, body)])))
-        self.append(step, chunks)
+            events.insert(0, encoding.event(when, step, body))
+            self.tags.layout.add(numbers)
+        self.append(step, events)
+        for key, kind in kinds.items():
+            self.tags.reported[key] = kind, step
 
-    def append(self, step: int, chunks: list[Chunk]) -> None:
-        """Writes records that are entered in `tags`, after the layout that they call for."""
-        if self.tags.layout.is_stale:
-            self.write_layout(self.appender.written)
-        self.appender.write(step, chunks)
+    def append(self, step: int, events: list[bytes], can_wait: bool = True) -> None:
+        """Writes events with steps up to `step`, after the chart layout if that has changed.
 
-    def write_layout(self, written: int | None = None) -> None:
+        Unless it `can_wait`, even a large layout is written at once.
+        """
+        layout, appender = self.tags.layout, self.appender
+        if not (layout.is_stale and (layout.is_due(appender.written) or not can_wait)):
+            appender.write(step, records.frame(events))
+            return
+        change = layout.changes(time.time())
+        appender.write(max(step, layout.count if change else -1), records.frame(change + events))
+        layout.note_written(change, appender.written)
+
+    def redraw_layout(self, can_wait: bool = True) -> None:
         layout = self.tags.layout
-        event = layout.refresh(time.time(), written) if layout.is_stale else None
-        if event is not None:
-            self.appender.write(layout.count, [(None, records.frame([event]))])
+        layout.is_stale = layout.is_stale or can_wait
+        if layout.is_stale:
+            self.append(-1, [], can_wait)
 
     def state(self) -> RunState:
-        """Only reads, so a signal handler may ask at any moment."""
+        """It only reads, so a signal handler may ask at any moment."""
         tags = self.tags
         return RunState(
             history=self.appender.history,
-            complete=not self.appender.backlog.size,
             steps=dict(tags.logged),
             layouts=tags.layout.count,
             layout_digest=tags.layout.digest,
@@ -225,12 +224,24 @@ class Run:
             embeddings=self._projector.listed,
         )
 
-    def put_back(self) -> None:
-        """Makes the folder again, after it was deleted, with the one file that is still open."""
+    def is_deleted(self) -> bool:
+        return bool(self.appender.deleted_ids()) or not (self.folder.path / LOCK_NAME).exists()
+
+    def recreate(self) -> None:
+        """Makes a deleted folder again, with the files that are still open. Call `close` next."""
         self._lock.release()
         self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
-        self.appender.put_back()
+        self.appender.save_deleted_files()
 
     def close(self) -> None:
-        self.appender.close_file()
+        self.appender.close()
         self._lock.release()
+
+    def _write_configuration(self, configuration: Configuration) -> None:
+        try:
+            if not configuration.is_in(self.folder):
+                self.appender.end_file()  # A live reader follows only the newest file.
+            configuration.write(self.folder, self._author, self._aside, self._warn)
+        finally:
+            self._aside.announce()
+        self._configuration = configuration

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from typing import AbstractSet, Sequence
+from typing import AbstractSet
 
 from .._dashboards.configuration import Configuration
 from .._tfevents import encoding, points
 from .._tfevents.points import Kind
-from .._values.render import Rendered
+from .._values.base import Rendered
 from .._warnings import WarnOnce
+from .policy import Policy, Write
 from .run import Run
 from .state import RunState
 
@@ -27,7 +28,7 @@ class _Trail:
         self.openings: list[int] = []
 
 
-class StepPolicy:
+class StepPolicy(Policy):
     """How a loop's run goes on.
 
     The events that the run had when it was opened are *inherited*. A write *meets* those of its
@@ -39,9 +40,11 @@ class StepPolicy:
             and all that is inherited from there on goes, whatever its key.
     """
 
-    def __init__(self, by_step: bool, warn: WarnOnce) -> None:
+    def __init__(self, warn: WarnOnce) -> None:
         self._warn = warn
-        self._by_step = by_step
+
+    def restart(self, state: RunState | None) -> None:
+        self._by_step = state is None or state.by_step
         self._has_stepped = False
         self._inherited = 0
         self._trails: dict[str, _Trail] = {}
@@ -57,12 +60,13 @@ class StepPolicy:
         self._steps.clear()
         self._survey(run, inherited=None)
 
-    def catch_up(self, run: Run) -> None:
-        """A loop has no log."""
-
-    def write(self, run: Run, step: int, when: float, values: Sequence[Rendered]) -> None:
+    def write(self, run: Run, write: Write) -> None:
+        step, when, values = write
+        if step is None:
+            step = 1 + max((run.tags.reported.get(k, (None, -1))[1] for k in values), default=-1)
         met, openings, has_later = set(), set(), False
-        for key, kind, _ in values:
+        for key, value in values.items():
+            kind = value.kind if isinstance(value, Rendered) else Kind.NUMBER
             trail = self._trails.get(key)
             if step == 0 and kind is not Kind.NUMBER and (trail is None or trail.kind is kind):
                 openings.add(key)
@@ -73,7 +77,7 @@ class StepPolicy:
             self._cut(run, met, step, self._by_step)
         if len(openings) < len(values):
             self._has_stepped = True
-            self.settle(run)
+            self.flush(run)
         run.add(step, when, values)
         if openings:
             self._opened |= openings
@@ -81,7 +85,7 @@ class StepPolicy:
             self._own_files += 1
             if self._own_files <= _MAX_OWN_FILES:
                 run.appender.end_file()
-        for key, _, _ in values:
+        for key in values:
             last, self._steps[key] = self._steps.get(key, -1), step
             if step <= last:
                 self._warn(
@@ -91,7 +95,7 @@ class StepPolicy:
                 )
         if openings and not has_later and self._own_files <= _MAX_OWN_FILES:
             with contextlib.suppress(OSError):  # The next write tries again.
-                self.settle(run)
+                self.flush(run)
 
     def purge(self, run: Run, step: int) -> None:
         """Sets aside the inherited points from `step` on, each key by its own steps."""
@@ -99,7 +103,7 @@ class StepPolicy:
         if met:
             self._cut(run, met, step, is_for_all=False)
 
-    def settle(self, run: Run) -> None:
+    def flush(self, run: Run) -> None:
         """Removes the twins of openings. Where that moves the history, many share one move."""
         if not self._has_twins:
             return

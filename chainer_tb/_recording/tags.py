@@ -20,15 +20,17 @@ class Tags:
     def __init__(
         self, layout: Layout, logged: Mapping[str, int], reported: Mapping[str, tuple[Kind, int]]
     ) -> None:
-        self.layout = layout
-        self.reported: dict[str, tuple[Kind, int]] = {}
+        self.reported = dict(reported)
         self.highest_logged = max(logged.values(), default=-1)
         self._logged = dict(logged)
         # Most entries have the keys of the one before, so these are entered only on demand.
         self._latest: tuple[Sequence[str], int] = ((), -1)
-        layout.add(logged)
-        for key, (kind, step) in reported.items():
-            self.report(key, kind, step)
+        self.set_layout(layout)
+
+    def set_layout(self, layout: Layout) -> None:
+        layout.add(self.logged)
+        layout.add(key for key, (kind, _) in self.reported.items() if kind is Kind.NUMBER)
+        self.layout = layout
 
     @property
     def logged(self) -> dict[str, int]:
@@ -43,8 +45,3 @@ class Tags:
         self._latest = keys, step
         if step > self.highest_logged:
             self.highest_logged = step
-
-    def report(self, key: str, kind: Kind, step: int) -> None:
-        if kind is Kind.NUMBER and key not in self.reported:
-            self.layout.add([key])
-        self.reported[key] = kind, step

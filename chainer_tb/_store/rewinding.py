@@ -78,16 +78,18 @@ def plan_revision(
         rest = itertools.islice(enumerate(events_of(folder, history)), moves_from, None)
         moved = (new for number, event in rest for new in edit(number, event))
     new_id = folder.new_id(author)
-    try:
-        length, highest = _write_file(folder.path / _MOVED, moved, highest)
-        for file_id, keep in kept.items():
-            aside.copy_tail(file_id, keep)
-        with replacing(folder.path / _PLAN) as file:
-            file.write(json.dumps({"keep": kept, "moved_to": new_id}).encode())
-    except OSError:
-        remove(folder.path / _MOVED)
-        raise
+    length, highest = _write_file(folder.path / _MOVED, moved, highest)
+    for file_id, keep in kept.items():
+        aside.copy_tail(file_id, keep)
+    with replacing(folder.path / _PLAN) as file:
+        file.write(json.dumps({"keep": kept, "moved_to": new_id}).encode())
     return _position({**kept, new_id: length}, highest)
+
+
+def cancel_revision(folder: RunFolder) -> None:
+    """Forgets a revision that `finish_revision` has not begun."""
+    remove(folder.path / _PLAN)
+    remove(folder.path / _MOVED)
 
 
 def finish_revision(folder: RunFolder) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import random
-from typing import TYPE_CHECKING, Any, Callable, ClassVar
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, NamedTuple
 
 import chainer
 import numpy as np
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
 from .._compat import arrays
+from .._tfevents import encoding
 from .._tfevents.points import Kind
 
 if TYPE_CHECKING:
@@ -28,6 +29,27 @@ MAX_MEDIA_BYTES = 64 << 20
 MAX_TENSOR_BYTES = 2_500_000
 
 
+class EmbeddingFiles(NamedTuple):
+    files: dict[str, bytes]
+    shape: list[int]
+    thumbnail: list[int] | None
+    #: Names its folder, so that a write that is tried again leaves no second copy.
+    token: str
+
+
+class Rendered(NamedTuple):
+    """A value other than a number, ready to be written."""
+
+    kind: Kind
+    body: bytes
+    embedding: EmbeddingFiles | None = None
+
+    @property
+    def size(self) -> int:
+        files = {} if self.embedding is None else self.embedding.files
+        return len(self.body) + sum(map(len, files.values()))
+
+
 class Value:
     """Holds its arguments untouched: they are read and checked only if it is written."""
 
@@ -38,6 +60,13 @@ class Value:
     def _encode(self, tag: str, note: Note) -> bytes:
         """The body of the event. Raises ValueError with a message for the user."""
         raise NotImplementedError
+
+    def _render(self, tag: str, note: Note) -> Rendered:
+        body = self._encode(tag, note)
+        if len(body) > self._max_bytes:  # Each array of a mesh is served by itself.
+            size = max(encoding.value_sizes(body), default=len(body))
+            check_size("once encoded, it", size, self._max_bytes, "bytes")
+        return Rendered(self._kind, body)
 
 
 def resolve(data: Any) -> Any:

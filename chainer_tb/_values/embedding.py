@@ -5,15 +5,17 @@ from __future__ import annotations
 import io
 import math
 import re
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Mapping
 
 import numpy as np
 import PIL.ImageOps
 
 from .._compat.arrays import ARRAY_TYPES
+from .._files import token
 from .._tfevents import encoding
+from .._tfevents.points import Kind, embedding_marker
 from . import pixels
-from .base import Note, check_size, on_host, resolve, shape_error
+from .base import EmbeddingFiles, Note, Rendered, check_size, on_host, resolve, shape_error
 from .image import Image
 
 VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"
@@ -23,12 +25,6 @@ _SPRITE_SIDE = 8192
 _MAX_SPRITE_VALUES = 4 * _SPRITE_SIDE**2
 #: As text, these take about 256 MiB.
 _MAX_NUMBERS = 20_000_000
-
-
-class EmbeddingFiles(NamedTuple):
-    files: dict[str, bytes]
-    shape: list[int]
-    thumbnail: list[int] | None
 
 
 class Embedding:
@@ -51,7 +47,7 @@ class Embedding:
         self._labels = labels
         self._images = images
 
-    def _files(self, note: Note) -> EmbeddingFiles:
+    def _render(self, tag: str, note: Note) -> Rendered:
         vectors = on_host(self._vectors, "vectors", _MAX_NUMBERS).astype(np.float32)
         if vectors.ndim != 2 or not vectors.size:
             raise shape_error("vectors", vectors.shape, "(N, D)")
@@ -65,7 +61,8 @@ class Embedding:
             files[LABELS] = _label_table(resolve(self._labels), len(vectors))
         if self._images is not None:
             files[SPRITE], thumbnail = _sprite(resolve(self._images), len(vectors), note)
-        return EmbeddingFiles(files, list(vectors.shape), thumbnail)
+        embedding = EmbeddingFiles(files, list(vectors.shape), thumbnail, token())
+        return Rendered(Kind.EMBEDDING, embedding_marker(tag), embedding)
 
 
 def _label_table(labels: Any, count: int) -> bytes:
@@ -98,6 +95,7 @@ def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
     if not isinstance(images, Image):
         array = on_host(images, "images", _MAX_SPRITE_VALUES)
         images = Image(array, layout="NHW" if array.ndim == 3 else "NCHW")
+    # Image is public, and its pictures are not part of the API.
     batch = images._pictures(note, _MAX_SPRITE_VALUES)
     if len(batch) != count:
         raise ValueError(f"there are {count} vectors but {len(batch)} images")

@@ -11,6 +11,7 @@ import weakref
 from typing import Any, Callable, Mapping, Sequence, TypeVar, cast
 
 from .._dashboards import charts
+from .._dashboards.hparams import plain_hparams
 from .._files import local_path
 from .._numbers import as_number, whole_step
 from .._tfevents.points import GRAPH_KEY
@@ -21,7 +22,7 @@ from .._values.pr_curve import PRCurve
 from .._values.text import Text
 from .._values.video import Video
 from . import foreign
-from .sharing import SharedWriter, lending
+from .sharing import Shared, borrow, lending
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
@@ -82,13 +83,13 @@ class SummaryWriter:
         if purge_step is not None and whole_step(purge_step) is None:
             raise ValueError(f"purge_step must be a whole number from 0 up, not {purge_step!r}.")
         self._enabled = bool(write_to_disk)
-        self._held: tuple[SharedWriter, Any] | None = None
+        self._held: tuple[Shared, Any] | None = None
         self._overlays: dict[str, set[str]] = {}
         if self._enabled:
-            writer = self._writer()
+            shared = self._shared()
             self._folder.mkdir(parents=True, exist_ok=True)  # Scripts save their own files there.
             if purge_step is not None:
-                writer.purge(int(purge_step))
+                shared.recorder.update(lambda run: shared.policy.purge(run, int(purge_step)))
 
     @_also_called("name", "tag")
     def add_scalar(
@@ -115,7 +116,9 @@ class SummaryWriter:
         tags = self._overlays.setdefault(main_tag, set())
         if self._enabled and not tags.issuperset(values):
             tags.update(values)
-            self._writer().add_charts({(charts.OWN, main_tag): charts.lines(main_tag, tags)})
+            self._shared().recorder.add_charts(
+                {(charts.OWN, main_tag): charts.lines(main_tag, tags)}
+            )
 
     @_also_called("name", "tag")
     def add_histogram(
@@ -320,7 +323,7 @@ class SummaryWriter:
             with SummaryWriter(self._folder / re.sub(r"[/\\]|^\.+$", "_", name)) as own:
                 own.add_hparams(hparam_dict, metric_dict, global_step=global_step)
         elif self._enabled:
-            self._writer().add_hparams(hparam_dict)
+            self._shared().recorder.add_hparams(plain_hparams(hparam_dict))
             self._add({k: foreign.scalar(v) for k, v in metric_dict.items()}, global_step)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
@@ -333,7 +336,7 @@ class SummaryWriter:
             for title, (kind, tags) in named.items()
         }
         if self._enabled:
-            self._writer().add_charts(drawn)
+            self._shared().recorder.add_charts(drawn)
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
@@ -348,7 +351,7 @@ class SummaryWriter:
     def flush(self) -> None:
         """Makes what was written survive a power cut. A killed process loses nothing anyway."""
         if self._held is not None:
-            self._held[0].flush()
+            self._held[0].recorder.flush()
 
     def close(self) -> None:
         """Lets go of the folder. Adding more after this is a new start."""
@@ -364,12 +367,12 @@ class SummaryWriter:
                 held[1].detach()
                 held[0].give_back(error)
 
-    def _writer(self) -> SharedWriter:
+    def _shared(self) -> Shared:
         with lending:
             if self._held is None:
-                writer = SharedWriter.borrow(self._folder)
-                self._held = writer, weakref.finalize(self, writer.give_back)
-                self._held[1].atexit = False  # Writer's own exit handler knows how the run ended.
+                shared = borrow(self._folder)
+                self._held = shared, weakref.finalize(self, shared.give_back)
+                self._held[1].atexit = False  # Recorder's own exit handler knows how the run ended.
             return self._held[0]
 
     def _add(self, values: Mapping[str, Any], step: Any, walltime: float | None = None) -> None:
@@ -378,4 +381,6 @@ class SummaryWriter:
             whole = whole_step(step if number is None else number // 1)  # As in `epoch_detail`.
             if whole is None and step is not None:
                 raise ValueError(f"global_step must be a number from 0 up, not {step!r:.60}.")
-            self._writer().add(values, whole, walltime)
+            # Each key has its own next step.
+            for part in [{k: v} for k, v in values.items()] if whole is None else [values]:
+                self._shared().recorder.write(part, whole, walltime)

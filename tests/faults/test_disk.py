@@ -70,9 +70,7 @@ def test_the_name_of_a_new_event_file_is_synced_too(out, monkeypatch):
     assert event_files(out)[0].name in synced
 
 
-@pytest.mark.parametrize(
-    "extension", [pytest.param(TensorboardReport, marks=pytest.mark.xfail), CSVReport]
-)
+@pytest.mark.parametrize("extension", [TensorboardReport, CSVReport])
 def test_a_disk_that_fails_slowly_is_not_tried_at_each_write(out, monkeypatch, extension):
     now, attempts, replace = [0.0], [], Path.replace
 
