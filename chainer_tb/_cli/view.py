@@ -36,6 +36,7 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
         return 1
     with server:
         console.result(f"TensorBoard is at {server.first_page} (Ctrl-C stops it)")
-        converter.follow(server._is_running)
+        # `launch` returns a Server to users, and this method is not part of the API.
+        converter.follow(server._is_running)  # noqa: SLF001
     console.problem("error", server.url, "TensorBoard has stopped")
     return 1

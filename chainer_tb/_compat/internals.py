@@ -7,7 +7,6 @@ import functools
 import inspect
 import math
 import sys
-from types import FrameType
 from typing import Any, Callable, Iterator
 
 import chainer
@@ -144,8 +143,9 @@ def running_priority(trainer: Trainer) -> float:
     return -math.inf
 
 
-def summarised_key(frame: FrameType) -> str | None:
-    """If `frame` is a DictSummary looking at a value, as for LogReport and Evaluator: its key."""
+def summarised_key() -> str | None:
+    """If a DictSummary, as in LogReport and Evaluator, called the caller: the key it is reading."""
+    frame = sys._getframe(2)
     is_adding = frame.f_code is chainer.DictSummary.add.__code__
     return str(frame.f_locals["k"]) if is_adding else None
 

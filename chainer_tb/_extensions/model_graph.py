@@ -10,13 +10,12 @@ from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._tracing.tracer import Tracer
 from .._trainer import reporting
-from .._trainer.loop import Listener, Loop
-from .._trainer.triggers import every_iteration
+from .._trainer.loop import Listener, ListeningExtension, Loop
 from .._warnings import WarnOnce
 from .tensorboard_report import require_report
 
 
-class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
+class ModelGraph(ListeningExtension):
     """Traces the first update, and shows its forward functions nested by link.
 
     The model is neither edited nor run an extra time. A resumed run that already has its graph
@@ -28,28 +27,15 @@ class ModelGraph(chainer.training.Extension):  # type: ignore[misc]
         trainer.extend(chainer_tb.ModelGraph())
     """
 
-    trigger = staticmethod(every_iteration)
     #: First, so that the graph is in the inbox before anything takes a snapshot.
     priority = chainer.training.PRIORITY_WRITER + 100
 
-    def __init__(self) -> None:
-        self._sketch: _Sketch | None = None
-
     def initialize(self, trainer: Trainer) -> None:
         require_report(trainer, self)
-        self._sketch = _Sketch(trainer)
-
-    def __call__(self, trainer: Trainer) -> None:
-        if self._sketch is not None:
-            self._sketch.end()
-
-    def finalize(self) -> None:
-        sketch, self._sketch = self._sketch, None
-        if sketch is not None:
-            sketch.loop.leave(sketch)
+        self._listener = _GraphListener(trainer)
 
 
-class _Sketch(Listener):
+class _GraphListener(Listener):
     priority = ModelGraph.priority
 
     def __init__(self, trainer: Trainer) -> None:

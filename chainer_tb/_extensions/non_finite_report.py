@@ -14,8 +14,7 @@ from .._diagnosis.ranges import Range, Ranges
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._trainer import reporting
-from .._trainer.loop import Listener, Loop
-from .._trainer.triggers import every_iteration
+from .._trainer.loop import Listener, ListeningExtension, Loop
 from .._values.text import Text, escape, table
 from .._warnings import WarnOnce
 from .tensorboard_report import require_report
@@ -23,7 +22,7 @@ from .tensorboard_report import require_report
 _PAGE = "chainer_tb/non_finite"
 
 
-class NonFiniteReport(chainer.training.Extension):  # type: ignore[misc]
+class NonFiniteReport(ListeningExtension):
     """Says where the first non-finite loss, gradient or parameter came from.
 
     One warning and the Text page ``chainer_tb/non_finite`` name the iteration, the link, the
@@ -35,28 +34,15 @@ class NonFiniteReport(chainer.training.Extension):  # type: ignore[misc]
         trainer.extend(chainer_tb.NonFiniteReport())
     """
 
-    trigger = staticmethod(every_iteration)
     #: First, so that it sees what the update left, before anything stops training over that.
     priority = chainer.training.PRIORITY_WRITER + 200
 
-    def __init__(self) -> None:
-        self._sentry: _Sentry | None = None
-
     def initialize(self, trainer: Trainer) -> None:
         require_report(trainer, self)
-        self._sentry = _Sentry(trainer)
-
-    def __call__(self, trainer: Trainer) -> None:
-        if self._sentry is not None:
-            self._sentry.end()
-
-    def finalize(self) -> None:
-        sentry, self._sentry = self._sentry, None
-        if sentry is not None:
-            sentry.loop.leave(sentry)
+        self._listener = _NonFiniteListener(trainer)
 
 
-class _Sentry(Listener):
+class _NonFiniteListener(Listener):
     """Watches every update until the run has its page, so it needs no state in a snapshot."""
 
     priority = NonFiniteReport.priority

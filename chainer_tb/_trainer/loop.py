@@ -15,6 +15,10 @@ from chainer.training import Trainer
 
 from .._compat import internals
 from .._warnings import sparing
+from .triggers import every_iteration
+
+#: The attribute of a reporter that holds its Loop.
+_LOOP = "_chainer_tb_loop"
 
 
 class Listener:
@@ -22,6 +26,7 @@ class Listener:
 
     #: The higher, the later it hears of a start and the earlier of an end.
     priority: float = 0
+    loop: Loop
 
     def begin(self) -> None:
         """An iteration is about to start."""
@@ -31,6 +36,22 @@ class Listener:
 
     def stop(self, error: BaseException | None) -> None:
         """Training is over, and this is the last call. `error` is what ended it."""
+
+
+class ListeningExtension(chainer.training.Extension):  # type: ignore[misc]
+    """An extension whose work is done by the listener that its `initialize` sets."""
+
+    trigger = staticmethod(every_iteration)
+    _listener: Listener | None = None
+
+    def __call__(self, trainer: Trainer) -> None:
+        if self._listener is not None:
+            self._listener.end()
+
+    def finalize(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener is not None:
+            listener.loop.leave(listener)
 
 
 class Loop:
@@ -48,9 +69,9 @@ class Loop:
 
     @classmethod
     def join(cls, trainer: Trainer, listener: Listener) -> Loop:
-        loop: Loop | None = vars(trainer.reporter).get("_chainer_tb_loop")
+        loop: Loop | None = vars(trainer.reporter).get(_LOOP)
         if loop is None:
-            loop = trainer.reporter.scope = trainer.reporter._chainer_tb_loop = cls(trainer)
+            loop = trainer.reporter.scope = vars(trainer.reporter)[_LOOP] = cls(trainer)
         if listener not in loop._listeners:
             ordered = sorted((*loop._listeners, listener), key=lambda each: -each.priority)
             loop._listeners = tuple(ordered)
@@ -65,7 +86,7 @@ class Loop:
         self._listeners = tuple(other for other in self._listeners if other is not listener)
         attributes = vars(self.trainer.reporter)
         if not self._listeners and attributes.get("scope") is self:
-            del attributes["scope"], attributes["_chainer_tb_loop"]
+            del attributes["scope"], attributes[_LOOP]
             if self._own_scope is not None:
                 attributes["scope"] = self._own_scope
         with sparing(error):

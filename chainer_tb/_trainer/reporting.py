@@ -120,7 +120,7 @@ def _inboxes_of(reporter: chainer.Reporter) -> tuple[Inbox, ...]:
 
 def _notice_wrong_report(value: object) -> None:
     """LogReport and Evaluator drop a value of ours after asking for its `ndim`, which is this."""
-    key = internals.summarised_key(sys._getframe(1))
+    key = internals.summarised_key()
     for inbox in () if key is None else _find_inboxes(internals.reporter_stack()):
         inbox.setdefault(str(key), WRONG_REPORT)
     raise AttributeError("ndim")

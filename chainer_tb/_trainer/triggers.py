@@ -49,25 +49,25 @@ class Schedule:
                 f"{argument} must be a trigger, such as (100, 'iteration') or (1, 'epoch'), "
                 f"not {trigger!r}."
             )
-        given = trigger._trigger if isinstance(trigger, Schedule) else trigger
-        self._trigger: Any = chainer.training.get_trigger(given)
+        given = trigger.trigger if isinstance(trigger, Schedule) else trigger
+        self.trigger: Any = chainer.training.get_trigger(given)
         # Chainer's fire for the first caller only, and the user may have given it to LogReport too.
-        if type(self._trigger).__module__.startswith("chainer."):
-            self._trigger = copy.deepcopy(self._trigger)
+        if type(self.trigger).__module__.startswith("chainer."):
+            self.trigger = copy.deepcopy(self.trigger)
 
     def __call__(self, trainer: Trainer) -> bool:
-        return bool(once_an_iteration(trainer, self._trigger))
+        return bool(once_an_iteration(trainer, self.trigger))
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
-        if not hasattr(self._trigger, "serialize"):
+        if not hasattr(self.trigger, "serialize"):
             return
         if is_saving(serializer):
-            self._trigger.serialize(serializer)
+            self.trigger.serialize(serializer)
             return
         # Chainer's triggers warn about missing state, then rightly guess it from the updater.
         with warnings.catch_warnings(), contextlib.suppress(KeyError, ValueError):
             warnings.simplefilter("ignore", UserWarning)
-            self._trigger.serialize(serializer)
+            self.trigger.serialize(serializer)
 
 
 def _is_interval(trigger: object) -> bool:

@@ -27,6 +27,8 @@ from .._trainer.triggers import every_iteration
 from .._warnings import WarnOnce, say
 from .any_log import AnyLog
 
+#: The attribute of a trainer that lists the extensions which we added.
+_ADDED = "_chainer_tb_added"
 #: The extension that each flag of the command adds.
 _OPTIONAL = {
     "histograms": ParameterHistograms,
@@ -57,14 +59,14 @@ def install(settings: dict[str, Any], namespaces: list[Any], trainers_run: list[
                 enabled=None if settings["is_rank_zero"] else False,
             )
             ours += [report, ModelGraph()]
-        trainer._chainer_tb_added = [each for each in ours if type(each) not in present]
-        for extension in (*trainer._chainer_tb_added, _Start(settings, trainers_run, warn)):
+        added = vars(trainer)[_ADDED] = [each for each in ours if type(each) not in present]
+        for extension in (*added, _Start(settings, trainers_run, warn)):
             extend(trainer, extension)
 
     @functools.wraps(extend)
     def give_way_and_extend(trainer: Trainer, extension: Any, *args: Any, **kwargs: Any) -> None:
         """The script's own extension replaces ours, under the name that it would have had."""
-        for added in getattr(trainer, "_chainer_tb_added", ()):
+        for added in getattr(trainer, _ADDED, ()):
             takes_graph = isinstance(extension, TensorboardReport) and type(added) is ModelGraph
             if takes_graph or isinstance(extension, type(added)):
                 internals.remove_extension(trainer, added)

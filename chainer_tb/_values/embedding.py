@@ -96,7 +96,7 @@ def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
         array = on_host(images, "images", _MAX_SPRITE_VALUES)
         images = Image(array, layout="NHW" if array.ndim == 3 else "NCHW")
     # Image is public, and its pictures are not part of the API.
-    batch = images._pictures(note, _MAX_SPRITE_VALUES)
+    batch = images._pictures(note, _MAX_SPRITE_VALUES)  # noqa: SLF001
     if len(batch) != count:
         raise ValueError(f"there are {count} vectors but {len(batch)} images")
     # The projector needs a square sheet of square cells.

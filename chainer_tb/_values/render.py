@@ -62,7 +62,7 @@ def _render(tag: str, value: object, warn: WarnOnce) -> float | Rendered:
     with np.errstate(all="ignore"):
         if isinstance(value, (Value, Embedding)):
             # The kinds are public classes, and this method is not part of the API.
-            return value._render(tag, note)
+            return value._render(tag, note)  # noqa: SLF001
         value = resolve(value)
     if isinstance(value, (Value, Embedding)):  # A function has made it.
         return _render(tag, value, warn)
