@@ -66,6 +66,7 @@ class Layout:
         count: How many layouts were written. Each takes the next step of its own tag.
         digest: Tells whether the last of them is still right.
         is_stale: Whether it may not be.
+        due_at: A large layout waits until the run has written this many bytes.
     """
 
     def __init__(self, charts: Charts, count: int = 0, digest: int | None = 0) -> None:
@@ -81,7 +82,7 @@ class Layout:
         self._tags: set[str] = set()
         self._overlays: dict[str, list[str]] = {}
         self._bands: list[str] = []
-        self._due_at = 0
+        self.due_at = 0
 
     def add(self, tags: Iterable[str]) -> None:
         for tag in tags:
@@ -106,10 +107,6 @@ class Layout:
             layout.follow(self._last_event, keep_own=True)
         return layout
 
-    def is_due(self, written: int) -> bool:
-        """Each layout holds all the charts, so a large one waits for the run to grow as much."""
-        return written >= self._due_at
-
     def changes(self, when: float) -> list[bytes]:
         """The next layout event, or none if the charts are as they were."""
         body = self._current_body()
@@ -120,7 +117,7 @@ class Layout:
     def note_written(self, changes: list[bytes], written: int) -> None:
         for event in changes:
             self.follow(event)
-            self._due_at = written + len(event) if len(event) > _SMALL_BYTES else 0
+            self.due_at = written + len(event) if len(event) > _SMALL_BYTES else 0
         self.is_stale = False
 
     def _add(self, tag: str) -> bool:

@@ -1,4 +1,8 @@
-"""A run's hyperparameters, as a row in HParams, a Text page and a config.json."""
+"""A run's hyperparameters, as a row in HParams, a Text page and a config.json.
+
+TensorBoard believes the first hyperparameter record that it reads, and no marker purges it. So
+the record has an event file outside the history, which can be emptied without cutting the curves.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +15,12 @@ from typing import Any, Iterator, Mapping
 from google.protobuf.struct_pb2 import Struct
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
-from .._store import own_files, pinned
-from .._store.folder import RunFolder
+from .._files import replacing
+from .._store import own_files
+from .._store.folder import CONFIG_SUFFIX, RunFolder
+from .._store.history import data_events
 from .._store.set_aside import SetAside
-from .._tfevents import encoding
+from .._tfevents import encoding, records
 from .._values.text import table, text_value
 from .._warnings import WarnOnce
 from .hparams import NonFinite, plain_hparams
@@ -38,13 +44,22 @@ class Configuration:
         return bool(self._sections)
 
     def is_in(self, folder: RunFolder) -> bool:
-        return pinned.is_pinned(folder, self._events)
+        found = [event for each in folder.config_ids() for event, _ in data_events(folder, each)]
+        is_same = all(map(encoding.same_content, found, self._events))
+        return is_same and len(found) == len(self._events)
 
     def write(self, folder: RunFolder, author: str, aside: SetAside, warn: WarnOnce) -> None:
-        """Replaces the configuration that the folder had."""
+        """Replaces the folder's configuration. Live readers then need a new history file."""
         document = {"about": own_files.SIGNATURE, **self._sections}
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if self._sections else ""
-        pinned.pin(folder, author, self._events, aside)
+        if not self.is_in(folder):
+            for file_id in folder.config_ids():
+                aside.cut(file_id, 0)
+            if self._events:
+                # No START here: the next file's would then be the second, and purge step 0.
+                header = encoding.file_header(time.time(), purge_from=None)
+                with replacing(folder.file(folder.new_id(author) + CONFIG_SUFFIX)) as file:
+                    file.write(records.frame([*header, *self._events]))
         own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
 
 

@@ -73,13 +73,10 @@ class TensorboardReport(LogExtension):
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
-        sink = TensorboardSink(
-            local_path(tensorboard_out, "tensorboard_out"),
-            Curves(selection, step, WarnOnce()),
-            Throttle(triggers),
-            hparams=None if hparams is None else plain_hparams(hparams),
-            charts=check_charts(charts),
-        )
+        out = local_path(tensorboard_out, "tensorboard_out")
+        sink = TensorboardSink(out, Curves(selection, step, WarnOnce()), Throttle(triggers))
+        sink.hparams = None if hparams is None else plain_hparams(hparams)
+        sink.charts = check_charts(charts)
         source = log_report if isinstance(log_report, LogSource) else LogSource(log_report)
         super().__init__(LogFollower(sink, source, selection, enabled))
 
@@ -98,20 +95,14 @@ def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
 class TensorboardSink(Sink):
     """Has a Recorder while the trainer runs. Before and after, it has only the run's state."""
 
+    hparams: dict[str, Any] | None = None
+    charts: ChartsArgument = None
     _recorder: Recorder
 
-    def __init__(
-        self,
-        out: Path,
-        curves: Curves,
-        throttle: Throttle,
-        hparams: dict[str, Any] | None,
-        charts: ChartsArgument,
-    ) -> None:
+    def __init__(self, out: Path, curves: Curves, throttle: Throttle) -> None:
         self._out = out
         self._curves = curves
         self._throttle = throttle
-        self._hparams, self._charts = hparams, charts
         self._warn = WarnOnce()
         self._inbox = reporting.Inbox(self._lacks)
         self.has_more = bool(throttle) or self._inbox
@@ -133,7 +124,7 @@ class TensorboardSink(Sink):
             self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn
         )
         self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
-        self._recorder.configure(self._hparams, self._charts)
+        self._recorder.configure(self.hparams, self.charts)
         self._recorder.restore(self._state)
         reporting.set_inbox(trainer, self._inbox, is_open=True)
 

@@ -116,14 +116,9 @@ class Table:
         if not self._path.exists():
             return
         header, *rows = [*self._read()] or [[]]
-        pairs = zip(rows, itertools.chain(log, itertools.repeat({})))
-        dropped = [
-            row
-            for row, entry in pairs
-            if not _is_in(
-                header, row, {k: v for k, v in entry.items() if str(k) in self._selection}
-            )
-        ]
+        chosen = ({k: v for k, v in each.items() if str(k) in self._selection} for each in log)
+        pairs = zip(rows, itertools.chain(chosen, itertools.repeat({})))
+        dropped = [row for row, entry in pairs if not _is_in(header, row, entry)]
         if dropped:
             names = (f"{self._path.name}.set-aside-{number}" for number in itertools.count(1))
             target = next(path for path in map(self._path.with_name, names) if not path.exists())

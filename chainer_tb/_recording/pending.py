@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import time
+from collections import Counter, deque
 from pathlib import Path
 
 from .._values.base import Rendered
@@ -20,7 +20,7 @@ class Pending:
     """Writes leave in the order in which they came, except that nothing holds up the numbers.
 
     Each item is the numbers of one write, or one other value, such as a picture. A picture that
-    does not fit on the disk moves to a second line, and the later values of its key follow it.
+    does not fit on the disk is skipped for now, and so are the later values of its key.
 
     Attributes:
         steps: The step of the last value that was added under each key.
@@ -28,13 +28,14 @@ class Pending:
 
     def __init__(self) -> None:
         self.steps: dict[str, int | None] = {}
-        self._first: collections.deque[Write] = collections.deque()
-        self._second: collections.deque[Write] = collections.deque()
+        self._items: deque[Write] = deque()
+        self._skipped: deque[Write] = deque()
+        self._skipped_keys: set[str] = set()
         self._backoff = Backoff()
         self._size = 0
-        self._dropped: collections.Counter[str] = collections.Counter()
-        #: The line whose first item is being written, and the run's size before that.
-        self._writing: tuple[collections.deque[Write], int] | None = None
+        self._dropped: Counter[str] = Counter()
+        #: While the first item is being written, the run's size before that.
+        self._written_before: int | None = None
 
     def add(self, write: Write) -> None:
         step, when, values = write
@@ -47,43 +48,44 @@ class Pending:
                 self._size += value.size
                 items.append((step, when, {key: value}))
         self.steps.update((key, step) for _, _, kept in items for key in kept)
-        self._first.extend(items)
+        self._items.extend(items)
 
     def drain(self, run: Run, policy: Policy, force: bool) -> OSError | None:
-        """Writes what waits. Raises if numbers fail, and returns the error if another value does.
-
-        With `force`, a value that fails in the second line holds up only those of its own key.
-        """
+        """Writes what waits. Raises if numbers fail, and returns the error of any other value."""
         started, failure = time.monotonic(), None
-        if self._second and (force or self._backoff.is_due()):
-            failure = self._drain_second(run, policy, force)
-        while self._first:
-            key = _media_key(self._first[0])
-            if key is None:
-                self._write_next(self._first, run, policy)
+        if self._skipped and (force or self._backoff.is_due()):
+            self._skipped_keys.clear()
+            self._items, self._skipped = self._skipped + self._items, deque()
+        while self._items:
+            key = _media_key(self._items[0])
+            if key in self._skipped_keys:
+                self._skipped.append(self._items.popleft())
                 continue
             try:
-                if all(key not in values for _, _, values in reversed(self._second)):
-                    self._write_next(self._first, run, policy)
-                    continue
+                self._written_before = run.appender.written
+                policy.write(run, self._items[0])
+                (_, _, values), self._written_before = self._items.popleft(), None
+                self._size -= sum(v.size for v in values.values() if isinstance(v, Rendered))
             except OSError as error:
-                failure = error
-            self._second.append(self._first.popleft())
+                self._written_before, failure = None, error
+                if key is None:
+                    raise
+                self._skipped_keys.add(key)
         if failure is not None:
             self._backoff.note_failure(started)
-        if not (self._first or self._second):
+        elif not self._skipped:
             self.steps.clear()
         return failure
 
     def recover(self, run: Run) -> None:
         """After an exception: takes the interrupted item off the queue if it was written."""
-        if self._writing is not None and self._writing[1] != run.appender.written:
-            self._writing[0].popleft()
-        self._writing = None
+        if self._written_before not in (None, run.appender.written):
+            self._items.popleft()
+        self._written_before = None
 
     def report_losses(self, folder: Path, entries: int) -> None:
         """Says what was never written. `entries` is the number of log entries among that."""
-        counts = collections.Counter(map(_media_key, (*self._second, *self._first)))
+        counts = Counter(map(_media_key, self._skipped + self._items))
         numbers = entries + counts.pop(None, 0)
         counts.update(self._dropped)
         parts = [f"{count} of {key!r}" for key, count in counts.most_common(10)]
@@ -91,32 +93,6 @@ class Pending:
         parts += [f"{numbers} of the curves"] if numbers else []
         if parts:
             say(f"these values were never written to {folder}: {', '.join(parts)}")
-
-    def _drain_second(self, run: Run, policy: Policy, force: bool) -> OSError | None:
-        failure, failed_keys = None, set()
-        for _ in range(len(self._second)):
-            key = _media_key(self._second[0])
-            try:
-                if key not in failed_keys:
-                    self._write_next(self._second, run, policy)
-                    continue
-            except OSError as error:
-                if not force:
-                    return error
-                failure = error
-                failed_keys.add(key)
-            self._second.rotate(-1)
-        return failure
-
-    def _write_next(self, line: collections.deque[Write], run: Run, policy: Policy) -> None:
-        self._writing = line, run.appender.written
-        try:
-            policy.write(run, line[0])
-        except OSError:
-            self._writing = None
-            raise
-        (_, _, values), self._writing = line.popleft(), None
-        self._size -= sum(value.size for value in values.values() if isinstance(value, Rendered))
 
 
 def _media_key(item: Write) -> str | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
 import threading
 import time
@@ -11,6 +10,7 @@ import weakref
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
+from .._compat.forks import after_fork
 from .._dashboards import environment
 from .._dashboards.charts import Charts, ChartsArgument, Drawn
 from .._dashboards.configuration import Configuration
@@ -18,7 +18,7 @@ from .._store.lock import BusyError
 from .._values.render import render
 from .._warnings import WarnOnce
 from . import status
-from .attempts import Attempts
+from .attempts import Attempts, UnfinishedError
 from .pending import Pending
 from .policy import Policy, Write
 from .run import Run
@@ -74,14 +74,22 @@ class Recorder:
     def add_charts(self, drawn: Drawn) -> None:
         with self.lock:
             self._charts.drawn.update(drawn)
-            self._check_at = 0.0
-            self.update(Run.redraw_layout)
+            if self._run is not None:
+                self._run.tags.layout.is_stale = True
+            self.update(lambda run: run.append(-1, []))
 
     def open(self) -> None:
         """Opens the folder now, and raises if it cannot."""
         with self.lock:
             self._attempts.fatal = (Exception,)
-            self.update()
+            try:
+                self.update()
+            except (OSError, UnfinishedError) as error:
+                raise OSError(
+                    getattr(error, "errno", None),
+                    f"Cannot prepare the folder {self.folder}: {error}. Nothing is lost. Free "
+                    "some space or make the folder writable",
+                ) from error
 
     def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
         """Converts and writes values. Those that the disk refuses wait for a later call."""
@@ -156,7 +164,7 @@ class Recorder:
                 if self._was_open or self._pending.steps or has_plans:
                     self.update(lambda run: self._sync(run, is_last=True), force=True)
                 if self._run is not None:
-                    status.record(self.folder, error)
+                    status.write(self.folder, status.after(error))
             finally:
                 self._pending.report_losses(self.folder, self._policy.count_unwritten())
                 self._pending = Pending()
@@ -196,9 +204,13 @@ class Recorder:
             self._configuration = Configuration(sections)
         if self._run is None:
             run = Run(self.folder, self._charts, self._warn)
-            with run.opening():
+            try:
+                run.announce()
                 self._policy.open(run, self._state, self._configuration)
-            status.begin(self.folder)
+            except BaseException:
+                run.close()
+                raise
+            status.write(self.folder, status.UNFINISHED)
             self._run, self._was_open, self._attempts.fatal = run, True, ()
         self._run.configure(self._configuration, self._charts)
         self._check_at = time.monotonic() + 1
@@ -206,8 +218,8 @@ class Recorder:
 
     def _sync(self, run: Run, is_last: bool = False) -> None:
         self._policy.flush(run)
-        if is_last:
-            run.redraw_layout(can_wait=False)
+        if is_last and run.tags.layout.is_stale:
+            run.append(-1, [], can_wait=False)
         run.appender.sync()
 
     def _reopen_later(self) -> None:
@@ -238,13 +250,5 @@ class Recorder:
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
-
-
-def _for_each_recorder(method: Callable[[Recorder], None]) -> None:
-    for recorder in list(_recorders):
-        method(recorder)
-
-
-atexit.register(_for_each_recorder, Recorder.close_at_exit)
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=lambda: _for_each_recorder(Recorder.disown))
+atexit.register(lambda: list(map(Recorder.close_at_exit, list(_recorders))))
+after_fork(_recorders, Recorder.disown)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from pathlib import Path
 from typing import Callable, Iterator
@@ -55,29 +54,15 @@ class Run:
         self._projector = projector.Projector(path, [], warn)
         self._lock = Lock.take(path / LOCK_NAME, path)
 
-    @contextlib.contextmanager
-    def opening(self) -> Iterator[None]:
-        """Surrounds the first steps of a training run. If they fail, the run is closed."""
-        path = self.folder.path
-        try:
-            for name in self.folder.foreign_names()[:1]:
-                self._warn(
-                    "foreign",
-                    f"{path} holds event files from another writer, such as {name}. They are left "
-                    "as they are, and TensorBoard mixes them into this run. Move them away.",
-                )
-            try:
-                yield
-            except (OSError, UnfinishedError) as error:
-                raise OSError(
-                    getattr(error, "errno", None),
-                    f"Cannot prepare the folder {path}: {error}. Nothing is lost. Free some space "
-                    "or make the folder writable",
-                ) from error
-            wandb_sync.announce(path, self._warn)
-        except BaseException:
-            self.close()
-            raise
+    def announce(self) -> None:
+        """Warns of other writers' files in the folder, and tells W&B of ours."""
+        for name in self.folder.foreign_names()[:1]:
+            self._warn(
+                "foreign",
+                f"{self.folder.path} holds event files from another writer, such as {name}. They "
+                "are left as they are, and TensorBoard mixes them into this run. Move them away.",
+            )
+        wandb_sync.announce(self.folder.path, self._warn)
 
     def restore(self, state: RunState | None, configuration: Configuration | None) -> bool:
         """Makes the folder hold what it held at `state`. For either argument, None keeps the old.
@@ -199,18 +184,11 @@ class Run:
         Unless it `can_wait`, even a large layout is written at once.
         """
         layout, appender = self.tags.layout, self.appender
-        if not (layout.is_stale and (layout.is_due(appender.written) or not can_wait)):
-            appender.write(step, records.frame(events))
-            return
-        change = layout.changes(time.time())
-        appender.write(max(step, layout.count if change else -1), records.frame(change + events))
-        layout.note_written(change, appender.written)
-
-    def redraw_layout(self, can_wait: bool = True) -> None:
-        layout = self.tags.layout
-        layout.is_stale = layout.is_stale or can_wait
-        if layout.is_stale:
-            self.append(-1, [], can_wait)
+        is_due = layout.is_stale and (appender.written >= layout.due_at or not can_wait)
+        change = layout.changes(time.time()) if is_due else []
+        appender.write(max(step, layout.count) if change else step, records.frame(change + events))
+        if is_due:
+            layout.note_written(change, appender.written)
 
     def state(self) -> RunState:
         """It only reads, so a signal handler may ask at any moment."""
@@ -238,10 +216,8 @@ class Run:
         self._lock.release()
 
     def _write_configuration(self, configuration: Configuration) -> None:
-        try:
-            if not configuration.is_in(self.folder):
-                self.appender.end_file()  # A live reader follows only the newest file.
-            configuration.write(self.folder, self._author, self._aside, self._warn)
-        finally:
-            self._aside.announce()
+        if not configuration.is_in(self.folder):
+            self.appender.end_file()  # A live reader follows only the newest file.
+        configuration.write(self.folder, self._author, self._aside, self._warn)
+        self._aside.announce()
         self._configuration = configuration

@@ -1,4 +1,4 @@
-"""How a run ended. A kill leaves it as it is while it runs: unfinished."""
+"""The file that says how a run ended."""
 
 from __future__ import annotations
 
@@ -8,30 +8,29 @@ from pathlib import Path
 
 from .._files import remove, replacing
 
+#: The status from the start, so a killed run keeps it.
+UNFINISHED = "unfinished"
+
 _NAME = "status.chainer_tb.json"
-_ENDINGS = ("unfinished", "finished", "failed", "interrupted")
+_WORDS = (UNFINISHED, "finished", "failed", "interrupted")
 
 
-def begin(folder: Path) -> None:
-    """Removing the file would not do, because a copy that rsync updates would keep the old one."""
-    _write(folder, "unfinished")
-
-
-def record(folder: Path, error: BaseException | None) -> None:
-    """`error` is what ended the run, if anything did."""
-    stopped = error is not None and not isinstance(error, Exception)
-    _write(folder, "interrupted" if stopped else "finished" if error is None else "failed")
+def after(error: BaseException | None) -> str:
+    """The status of a run that `error` ended."""
+    if error is None:
+        return "finished"
+    return "failed" if isinstance(error, Exception) else "interrupted"
 
 
 def read(folder: Path) -> str | None:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        ending: str = json.loads((folder / _NAME).read_bytes())["ended"]
-        return ending if ending in _ENDINGS else None
+        word: str = json.loads((folder / _NAME).read_bytes())["ended"]
+        return word if word in _WORDS else None
     return None
 
 
-def _write(folder: Path, ending: str) -> None:
-    # A full disk must not leave the earlier word. And ext4 flushes a file that replaces another.
+def write(folder: Path, word: str) -> None:
+    # Removed first: a full disk must not leave the old word, and ext4 flushes on a replacement.
     remove(folder / _NAME)
     with contextlib.suppress(OSError), replacing(folder / _NAME, durable=False) as file:
-        file.write(json.dumps({"ended": ending}).encode())
+        file.write(json.dumps({"ended": word}).encode())

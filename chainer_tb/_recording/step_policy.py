@@ -29,15 +29,9 @@ class _Trail:
 
 
 class StepPolicy(Policy):
-    """How a loop's run goes on.
+    """Resumes a loop by step. A write removes what earlier starts wrote from its step on.
 
-    The events that the run had when it was opened are *inherited*. A write *meets* those of its
-    own key at its step or later, and they go. An *opening* is a value at step 0 that is no
-    number, such as a page of settings. It meets nothing, and only replaces its twin.
-
-    Args:
-        by_step: No snapshot has placed the run. So a meeting shows where the loop went back to,
-            and all that is inherited from there on goes, whatever its key.
+    A value at step 0 that is no number, such as a page of settings, replaces only its own key's.
     """
 
     def __init__(self, warn: WarnOnce) -> None:
@@ -50,7 +44,6 @@ class StepPolicy(Policy):
         self._trails: dict[str, _Trail] = {}
         #: The last step of each key in this start.
         self._steps: dict[str, int] = {}
-        self._opened: set[str] = set()
         self._own_files = 0
         self._has_twins = False
 
@@ -80,7 +73,6 @@ class StepPolicy(Policy):
             self.flush(run)
         run.add(step, when, values)
         if openings:
-            self._opened |= openings
             self._has_twins |= not openings.isdisjoint(self._trails)
             self._own_files += 1
             if self._own_files <= _MAX_OWN_FILES:
@@ -141,7 +133,7 @@ class StepPolicy(Policy):
             if not first <= number < self._inherited:
                 return [event]
             if is_for_all:  # An opening of this start may have moved ahead to here.
-                is_kept = encoding.step_of(event) == 0 and has(event, self._opened - met)
+                is_kept = encoding.step_of(event) == 0 and has(event, self._steps.keys() - met)
                 left = [event] if is_kept else []
             else:
                 is_late = encoding.step_of(event) >= step

@@ -11,7 +11,7 @@ from typing import List, Sequence, Tuple
 
 from .._dashboards.projector import PROJECTOR_CONFIG
 from .._reading.folders import find_runs, name_outermost
-from .._store.folder import PINNED
+from .._store.folder import CONFIG_SUFFIX
 
 #: The name, the inode and the size of each event file of a run.
 _Files = List[Tuple[str, int, int]]
@@ -91,7 +91,7 @@ def _stat(folder: Path, names: list[str]) -> _Files:
 
 def _only_grew(before: _Files, now: _Files) -> bool:
     """A further file is a further start, which may have cut what we never saw."""
-    has_begun = any(not name.endswith(PINNED) for name, _, _ in before)
+    has_begun = any(not name.endswith(CONFIG_SUFFIX) for name, _, _ in before)
     if len(now) < len(before) or (has_begun and len(now) > len(before)):
         return False
     return all(old[:2] == new[:2] and old[2] <= new[2] for old, new in zip(before, now))

@@ -14,7 +14,7 @@ from .._files import token
 #: The author of what a trainer writes. Each converted log is an author of its own.
 TRAINING = "run"
 #: Ends the id of a file that holds the hyperparameters instead of a part of the history.
-PINNED = ".config"
+CONFIG_SUFFIX = ".config"
 
 _PREFIX = "events.out.tfevents."
 _OURS = re.compile(r"\d{10}\.[\w.-]+\.chainer_tb\.([a-z0-9]+)\.[0-9a-f]{8}(\.config)?")
@@ -34,10 +34,10 @@ class RunFolder:
         return [name[len(_PREFIX) :] for name in self._event_names() if self.is_ours(name)]
 
     def history_ids(self) -> list[str]:
-        return [file_id for file_id in self.own_ids() if not file_id.endswith(PINNED)]
+        return [file_id for file_id in self.own_ids() if not file_id.endswith(CONFIG_SUFFIX)]
 
-    def pinned_ids(self) -> list[str]:
-        return [file_id for file_id in self.own_ids() if file_id.endswith(PINNED)]
+    def config_ids(self) -> list[str]:
+        return [file_id for file_id in self.own_ids() if file_id.endswith(CONFIG_SUFFIX)]
 
     def authors(self) -> set[str]:
         return {_OURS.sub(r"\1", file_id) for file_id in self.own_ids()}

@@ -1,15 +1,43 @@
-"""A run's history: which bytes of which event files belong on the charts."""
+"""Reads a run's history, which is the bytes of its event files that belong on the charts."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Iterator, List, Tuple
 
 from .._tfevents import encoding, records
-from . import record_files
 from .folder import RunFolder
 
 #: The id and the length of each event file, oldest first.
 History = List[Tuple[str, int]]
+
+
+def read_records(path: Path, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    """Yields the payloads between two offsets, up to the first torn or damaged record."""
+    if not path.exists():
+        return
+    size = path.stat().st_size
+    left = (size if end is None else min(size, end)) - start
+    with path.open("rb") as file:
+        file.seek(start)
+        while left >= records.OVERHEAD:
+            length = records.length_in(file.read(records.HEAD_SIZE))
+            if length is None or length + records.OVERHEAD > left:
+                return
+            payload = file.read(length)
+            if file.read(4) != records.checksum(payload):
+                return
+            left -= length + records.OVERHEAD
+            yield payload
+
+
+def is_torn(path: Path, offset: int) -> bool:
+    """Whether all that follows `offset` is one unfinished record, as a crash leaves it."""
+    left = path.stat().st_size - offset
+    with path.open("rb") as file:
+        file.seek(offset)
+        length = records.length_in(file.read(records.HEAD_SIZE))
+    return left < records.OVERHEAD or (length is not None and length + records.OVERHEAD > left)
 
 
 def data_events(
@@ -17,7 +45,7 @@ def data_events(
 ) -> Iterator[tuple[bytes, int]]:
     """Yields each event of a file, except its header, with the offset that follows it."""
     offset = 0
-    for event in record_files.read(folder.file(file_id), 0, end):
+    for event in read_records(folder.file(file_id), 0, end):
         offset += len(event) + records.OVERHEAD
         if not encoding.is_header(event):
             yield event, offset

@@ -14,6 +14,7 @@ import time
 import weakref
 from pathlib import Path
 
+from .._compat.forks import after_fork
 from .._files import token
 
 if sys.platform != "win32":
@@ -94,13 +95,5 @@ def _try(file: io.FileIO) -> bool:
 
 
 _held: weakref.WeakSet[Lock] = weakref.WeakSet()
-
-
-def _drop_inherited_locks() -> None:
-    """A forked iterator worker can outlive a killed run, and must not keep its lock."""
-    for lock in list(_held):
-        lock.release()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_drop_inherited_locks)
+# A forked iterator worker can outlive a killed run, and must not keep its lock.
+after_fork(_held, Lock.release)

@@ -13,9 +13,8 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from .._files import TEMPORARY, remove, replacing, shorten, sync_folder
 from .._tfevents import encoding, records
-from . import record_files
 from .folder import RunFolder
-from .history import History, data_events, events_of
+from .history import History, data_events, events_of, read_records
 from .set_aside import SetAside, pieces_of
 
 #: Takes an event's number in the history and the event. Returns what should stand in its place.
@@ -33,12 +32,6 @@ class Position(NamedTuple):
     highest: int
 
 
-class _Span(NamedTuple):
-    file_id: str
-    start: int
-    end: int
-
-
 def rewind(
     folder: RunFolder, author: str, history: History, aside: SetAside
 ) -> tuple[Position, bool]:
@@ -48,14 +41,14 @@ def rewind(
     """
     own = set(folder.own_ids())
     kept: dict[str, int] = {}
-    missing: list[_Span] = []
+    missing: list[tuple[str, int, int]] = []  # A file's id, and two offsets in it.
     highest = -1
     for file_id, length in history:
         if not missing and file_id in own:
             for event, kept[file_id] in data_events(folder, file_id, length):  # noqa: B020
                 highest = max(highest, encoding.step_of(event))
         if kept.get(file_id, 0) < length:
-            missing.append(_Span(file_id, kept.get(file_id, 0), length))
+            missing.append((file_id, kept.get(file_id, 0), length))
     for file_id in reversed(folder.history_ids()):
         aside.cut(file_id, kept.get(file_id, 0))
     new_id = folder.new_id(author, after=dict(history))
@@ -127,13 +120,13 @@ def _split(
     return kept, None, highest
 
 
-def _bring_back(folder: RunFolder, missing: list[_Span]) -> Iterator[bytes]:
+def _bring_back(folder: RunFolder, missing: list[tuple[str, int, int]]) -> Iterator[bytes]:
     """Yields the events of spans that were set aside, and takes each whole one off the list."""
     while missing:
         file_id, offset, end = missing[0]
-        for piece in sorted(pieces_of(folder, file_id)):
-            if piece.start <= offset < min(end, piece.end):
-                for event in record_files.read(piece.path, offset - piece.start, end - piece.start):
+        for start, stop, path in sorted(pieces_of(folder, file_id)):
+            if start <= offset < min(end, stop):
+                for event in read_records(path, offset - start, end - start):
                     offset += len(event) + records.OVERHEAD
                     if not encoding.is_header(event):
                         yield event

@@ -9,29 +9,23 @@ from __future__ import annotations
 import itertools
 import re
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
 from .._files import copy_part, shorten, sync_folder
 from .._tfevents import encoding, records
 from .._warnings import say
-from . import record_files
 from .folder import RunFolder
+from .history import is_torn, read_records
 
 SET_ASIDE = "set-aside"
 
 
-class Piece(NamedTuple):
-    start: int
-    end: int
-    path: Path
-
-
-def pieces_of(folder: RunFolder, file_id: str) -> Iterator[Piece]:
-    """The parts of an event file that earlier resumes cut off."""
+def pieces_of(folder: RunFolder, file_id: str) -> Iterator[tuple[int, int, Path]]:
+    """The start, the end and the path of each part that a resume has cut off an event file."""
     for path in (folder.path / SET_ASIDE).glob(f"*/{file_id}.*.records"):
         span = re.search(r"\.(\d+)-(\d+)\.records$", path.name)
         if span:
-            yield Piece(int(span[1]), int(span[2]), path)
+            yield int(span[1]), int(span[2]), path
 
 
 class SetAside:
@@ -54,12 +48,12 @@ class SetAside:
         if size <= keep:
             return
         end, has_data = keep, False
-        for event in record_files.read(source, keep):
+        for event in read_records(source, keep):
             end += len(event) + records.OVERHEAD
             has_data = has_data or not encoding.is_header(event)
         if has_data:
             self._copy(source, keep, end, f"{file_id}.{keep}-{end}.records")
-        if not record_files.is_torn(source, end):
+        if not is_torn(source, end):
             self._copy(source, end, size, f"{file_id}.{end}-{size}.damaged")
 
     def copy(self, source: Path) -> None:

@@ -173,21 +173,18 @@ class LogFollower(Listener):
             internals.wrap_trigger(trainer, extension, Schedule)
 
     def _open(self) -> None:
-        self._phase = _BUSY
-        try:
-            self._sink.open()
-            self._seen, self._phase = -1, _OPEN
-        except BaseException:
-            self._phase = _READY
-            raise
+        self._seen = -1
+        self._do(self._sink.open)
 
     def _do(self, work: Callable[[], object]) -> None:
-        self._phase = _BUSY
+        """The sink is open after `work`, unless that was to open it and has failed."""
+        after, self._phase = self._phase, _BUSY
         try:
             work()
+            after = _OPEN
         finally:
             if self._phase is _BUSY:
-                self._phase = _OPEN
+                self._phase = after
 
     def _forward(self) -> None:
         self._seen = len(self._source.report.log)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import weakref
 from typing import Any, Callable, Dict, Mapping, NamedTuple
 
@@ -11,6 +9,7 @@ import chainer
 from chainer.training import Trainer
 
 from .._compat import internals
+from .._compat.forks import after_fork
 from .._values.render import KINDS
 
 # The attribute of a reporter that says where values go: to a tuple of inboxes for a trainer's
@@ -132,13 +131,11 @@ for _kind in KINDS:
 _reporters: weakref.WeakSet[chainer.Reporter] = weakref.WeakSet()
 
 
-def _close_inherited_inboxes() -> None:
+def _close_inherited_inboxes(reporter: chainer.Reporter) -> None:
     """Nothing would empty them in an updater's worker, so its last graph would stay alive."""
-    for reporter in list(_reporters):
-        for inbox in _inboxes_of(reporter):
-            inbox.clear()
-        setattr(reporter, _INBOXES, ())
+    for inbox in _inboxes_of(reporter):
+        inbox.clear()
+    setattr(reporter, _INBOXES, ())
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_close_inherited_inboxes)
+after_fork(_reporters, _close_inherited_inboxes)

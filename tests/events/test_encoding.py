@@ -1,5 +1,5 @@
 from chainer_tb._numbers import MAX_STEP
-from chainer_tb._store import record_files
+from chainer_tb._store import history
 from chainer_tb._tfevents import encoding, records
 
 import numpy as np
@@ -29,5 +29,5 @@ def test_a_file_cut_anywhere_gives_its_whole_records(tmp_path):
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
         whole = int((ends <= size).sum())
-        assert list(record_files.read(path)) == payloads[:whole]
-        assert record_files.is_torn(path, [0, *ends][whole])
+        assert list(history.read_records(path)) == payloads[:whole]
+        assert history.is_torn(path, [0, *ends][whole])
