@@ -50,3 +50,6 @@ class WarnOnce:
         if topic not in self._topics:
             self._topics.add(topic)
             self._emit(message)
+
+    def forget(self) -> None:
+        self._topics.clear()

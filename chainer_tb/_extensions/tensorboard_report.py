@@ -30,6 +30,7 @@ from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
 from .._values.text import Text
 from .._warnings import WarnOnce, sparing
+from .._writers import sharing
 
 _CRASH = "chainer_tb/crash"
 
@@ -107,7 +108,7 @@ class TensorboardSink(Sink):
         self._inbox = reporting.Inbox(self._lacks)
         self.has_more = bool(throttle) or self._inbox
         self._state = RunState()
-        self._is_running = False
+        self._is_running = self._holds_folder = False
         self._polled_at: int | None = None
         #: The snapshot was taken before the throttle had seen its iteration.
         self._is_behind = False
@@ -118,7 +119,10 @@ class TensorboardSink(Sink):
         trainer = loop.trainer
         folder = (local_path(trainer.out, "The trainer's out") / self._out).absolute()
         if enabled:
-            check_folder(folder, "tensorboard_out")
+            try:
+                check_folder(folder, "tensorboard_out")
+            finally:  # If the lock is held by a writer of this process, that is the better message.
+                sharing.refuse_writers(folder)
         self._loop, self._source, self._enabled = loop, source, enabled
         policy = LogPolicy(
             self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn
@@ -130,7 +134,13 @@ class TensorboardSink(Sink):
 
     def open(self) -> None:
         trainer = self._loop.trainer
-        self._recorder.open()
+        if self._holds_folder:  # A snapshot was loaded during training, which must not stop.
+            self._recorder.open(must=False)
+        elif self._enabled:
+            sharing.refuse_writers(self._recorder.folder)  # Another `initialize` may have made one.
+            self._recorder.open(must=True)
+            self._holds_folder = True
+            sharing.set_training(self._recorder.folder, True)
         # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)
@@ -199,7 +209,9 @@ class TensorboardSink(Sink):
             finally:
                 if error is None and not is_saved:
                     self._state = self._current(sync=False)
-                self._is_running = False
+                if self._holds_folder:
+                    sharing.set_training(self._recorder.folder, False)
+                self._is_running = self._holds_folder = False
                 del self._recorder
 
     def _current(self, sync: bool) -> RunState:

@@ -77,9 +77,11 @@ class Attempts:
 
     def is_reentered(self) -> bool:
         """Whether the caller is a signal handler that has interrupted an attempt."""
+        if not self.is_busy:
+            return False
         frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
         attempts = (frame.f_locals for frame in frames if frame.f_code is Attempts.run.__code__)
-        return self.is_busy and any(each["self"] is self and "started" in each for each in attempts)
+        return any(each["self"] is self and "started" in each for each in attempts)
 
     def warn(self, error: Exception) -> None:
         self._warn(

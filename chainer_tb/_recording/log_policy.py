@@ -69,8 +69,12 @@ class LogPolicy(Policy):
             run.recount()
             self._forwarded = self._count_written(log, run.tags.logged)
         self._refused = None
+        run.begin_status()
         with contextlib.suppress(OSError):
             run.append(-1, [])  # Live readers learn of the resume from a new file.
+
+    def forget_history(self, state: RunState) -> None:
+        state.settings = None  # The log has to fill the gaps, so its curves are drawn anew.
 
     def catch_up(self, run: Run) -> None:
         log = self._get_log()
@@ -89,9 +93,9 @@ class LogPolicy(Policy):
     def write(self, run: Run, write: Write) -> None:
         step, when, values = write
         assert step is not None
-        admitted, logged = {}, run.tags.logged
+        admitted, logged, reported = {}, run.tags.logged, run.tags.reported
         for key, value in values.items():
-            last = run.tags.reported.get(key, (None, -1))[1]
+            last = reported[key].highest if key in reported else -1
             if key in logged:
                 skip(key, LOG_WINS, self._warn)
             elif step <= last:
@@ -105,7 +109,7 @@ class LogPolicy(Policy):
         run.add(step, when, admitted)
 
     def count_unwritten(self) -> int:
-        return 0 if self._refused is None else len(self._get_log()) - self._forwarded
+        return max(0, len(self._get_log()) - self._forwarded)
 
     def describe(self, state: RunState) -> None:
         log = self._get_log()

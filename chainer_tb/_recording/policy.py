@@ -16,12 +16,18 @@ Write = Tuple[Optional[int], float, Values]
 class Policy:
     """Decides what a resume keeps. A method that raises OSError can be called again."""
 
-    def restart(self, state: RunState | None) -> None:
-        """Begins a new start, which will open the run at `state`."""
+    #: Asks for `flush` as soon as the current write is done.
+    is_flush_due = False
+
+    def restart(self) -> None:
+        """Makes the next `open` begin a new start."""
 
     def open(self, run: Run, state: RunState | None, configuration: Configuration) -> None:
         """Restores the run to `state`. This is also called when a run reopens after a failure."""
         raise NotImplementedError
+
+    def forget_history(self, state: RunState) -> None:
+        """Some event files were deleted. The run will reopen at `state`, which has the others."""
 
     def catch_up(self, run: Run) -> None:
         """Writes the new entries of the log, if the policy follows one."""
@@ -36,5 +42,5 @@ class Policy:
         """Adds the policy's own fields to the state for a snapshot."""
 
     def count_unwritten(self) -> int:
-        """The number of log entries that the disk has refused so far."""
+        """The number of log entries that are not written yet."""
         return 0

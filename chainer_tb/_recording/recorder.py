@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import dataclasses
 import sys
 import threading
 import time
@@ -17,9 +19,8 @@ from .._dashboards.configuration import Configuration
 from .._store.lock import BusyError
 from .._values.render import render
 from .._warnings import WarnOnce
-from . import status
 from .attempts import Attempts, UnfinishedError
-from .pending import Pending
+from .pending import Action, Pending
 from .policy import Policy, Write
 from .run import Run
 from .state import RunState
@@ -30,32 +31,52 @@ class Recorder:
 
     It opens the folder at the first write. Threads may share it.
 
+    Args:
+        before_opening: Raises OSError for as long as the folder must not be opened.
+
     Attributes:
         lock: Held during each call.
     """
 
-    def __init__(self, folder: Path, policy: Policy, warn: WarnOnce, enabled: bool = True) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        policy: Policy,
+        warn: WarnOnce,
+        enabled: bool = True,
+        before_opening: Callable[[], None] = lambda: None,
+    ) -> None:
         self.folder = folder
         self.lock = threading.RLock()
         self._policy = policy
         self._warn = warn
+        self._before_opening = before_opening
         self._enabled, self._is_forked = enabled, False
+        self._run: Run | None = None
+        #: The run of the last start, which the next can reuse if the files have not changed.
+        self._suspended: Run | None = None
+        self._pending = Pending()
+        self.reset()
+        _recorders.add(self)
+
+    def reset(self) -> None:
+        """Forgets the hyperparameters and the charts, and begins a start without a snapshot."""
         self._hparams: dict[str, Any] | None = None
         self._configuration: Configuration | None = None
         self._charts = Charts()
-        self._run: Run | None = None
         self.restore(None)
-        _recorders.add(self)
 
     def restore(self, state: RunState | None) -> None:
         """Begins a new start at `state`. None continues from what the folder holds."""
         with self.lock:
+            with contextlib.suppress(OSError, BusyError):
+                self._reopen_later()
             self._close_run()
             self._state, self._was_open, self._is_closed = state, False, False
-            self._pending = Pending()
+            self._pending = self._pending.up_to({} if state is None else state.waiting)
             self._attempts = Attempts(self.folder, self._reopen_later, self._warn)
             self._attempts.fatal = (BusyError,)  # Until the folder has been ours.
-            self._policy.restart(state)
+            self._policy.restart()
 
     def configure(self, hparams: dict[str, Any] | None, charts: ChartsArgument = None) -> None:
         """Replaces the hyperparameters and the charts, at the next write. None leaves either."""
@@ -78,10 +99,10 @@ class Recorder:
                 self._run.tags.layout.is_stale = True
             self.update(lambda run: run.append(-1, []))
 
-    def open(self) -> None:
-        """Opens the folder now, and raises if it cannot."""
+    def open(self, must: bool) -> None:
+        """Opens the folder now. If that fails, it raises if it `must` open, and else warns."""
         with self.lock:
-            self._attempts.fatal = (Exception,)
+            self._attempts.fatal = (Exception,) if must else ()
             try:
                 self.update()
             except (OSError, UnfinishedError) as error:
@@ -101,16 +122,23 @@ class Recorder:
             return
         write = step, time.time() if when is None else float(when), render(values, self._warn)
         with self.lock:
-            if self._is_closed:
+            if self._is_closed:  # By the exit handler.
                 self.restore(None)
-            if self._pending.steps:
+            if self._pending.has_items:
                 self._pending.add(write)
                 self.update()
             elif not self._attempts.run(self._work, True, self._policy.write, write):
                 self._pending.add(write)
                 self.update(force=True)  # The numbers may fit without the other values.
-            elif self._pending.steps:  # A signal handler wrote in the meantime.
+            elif self._pending.has_items:  # A signal handler wrote in the meantime.
                 self.update()
+            if self._policy.is_flush_due:
+                self.update(self._policy.flush)
+
+    def enqueue(self, action: Action) -> None:
+        """Makes the next call do `action`, after the writes that already wait."""
+        with self.lock:
+            self._pending.add_action(action)
 
     def update(self, then: Callable[[Run], None] | None = None, force: bool = False) -> None:
         """Writes the log's new entries and all that waits, and after that calls `then`."""
@@ -137,17 +165,24 @@ class Recorder:
 
     def flush(self) -> None:
         """Syncs everything to the disk, but does not open a folder for nothing."""
-        if self._was_open or self._pending.steps or self._state or self._hparams is not None:
+        if self.has_begun() or self._state or self._hparams is not None:
             self.checkpoint()
 
     def state(self) -> RunState | None:
         """What a snapshot needs to come back to now. A signal handler may ask at any moment."""
-        if self._run is None:
-            return self._state
-        state = self._run.state()
-        state.complete = not (self._attempts.is_busy or self._attempts.has_failed)
-        self._policy.describe(state)
-        return state
+        state = self._state if self._run is None else self._describe(self._run)
+        if not self._pending.steps:
+            return state
+        state = state or RunState(by_step=True)
+        return dataclasses.replace(state, waiting={**state.waiting, **self._pending.steps})
+
+    def has_begun(self) -> bool:
+        """Whether this start has written anything, or has tried to."""
+        return self._was_open or self._pending.has_items
+
+    def is_reentered(self) -> bool:
+        """Whether the caller is a signal handler that has interrupted a write."""
+        return self._attempts.is_reentered()
 
     def has(self, key: str) -> bool:
         """Whether a value was written under `key`, or waits to be. The log does not count."""
@@ -157,30 +192,35 @@ class Recorder:
     def close(self, error: BaseException | None) -> None:
         """Ends the start. `error` is what ended the run, if anything did."""
         with self.lock:
-            if self._is_closed or self._attempts.is_reentered():
+            if self._is_closed or self.is_reentered():
                 return
             has_plans = error is None and (self._state or self._hparams is not None)
             try:
-                if self._was_open or self._pending.steps or has_plans:
+                if self.has_begun() or has_plans:
                     self.update(lambda run: self._sync(run, is_last=True), force=True)
                 if self._run is not None:
-                    status.write(self.folder, status.after(error))
+                    self._run.end_status(error)
             finally:
-                self._pending.report_losses(self.folder, self._policy.count_unwritten())
+                entries = self._policy.count_unwritten() if self._attempts.has_failed else 0
+                self._pending.report_losses(self.folder, entries)
                 self._pending = Pending()
                 self._state, self._is_closed = self.state(), True
+                if self._run is not None and self._state is not None and self._state.complete:
+                    self._suspended, self._run = self._run, None
+                    self._suspended.suspend()
                 self._close_run()
 
     def close_at_exit(self) -> None:
         """Many loops never close. An uncaught exception is in `sys.last_value` by now."""
-        if self._run is not None or self._pending.steps:
+        if self._run is not None or self._pending.has_items:
             self.close(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
 
     def disown(self) -> None:
         """Stops writing in a forked child, which shares the parent's open files."""
         self.lock = threading.RLock()  # Another thread may have held it.
         self._is_forked, self._enabled = self._enabled or self._is_forked, False
-        self.restore(self.state())
+        self._state, self._pending = self.state(), Pending()
+        self._close_run()
 
     def _work(self, job: Callable[[Run, Any], None], argument: Write | None) -> None:
         run = self._run
@@ -203,18 +243,26 @@ class Recorder:
             sections = {} if self._hparams is None else environment.describe(self._hparams)
             self._configuration = Configuration(sections)
         if self._run is None:
-            run = Run(self.folder, self._charts, self._warn)
+            self._before_opening()
+            run, self._suspended = self._suspended, None
+            if run is None or self._state is not None or not run.resume():
+                run = Run(self.folder, self._charts, self._warn)
             try:
                 run.announce()
                 self._policy.open(run, self._state, self._configuration)
             except BaseException:
                 run.close()
                 raise
-            status.write(self.folder, status.UNFINISHED)
             self._run, self._was_open, self._attempts.fatal = run, True, ()
         self._run.configure(self._configuration, self._charts)
         self._check_at = time.monotonic() + 1
         return self._run
+
+    def _describe(self, run: Run) -> RunState:
+        state = run.state()
+        state.complete = not (self._attempts.is_busy or self._attempts.has_failed)
+        self._policy.describe(state)
+        return state
 
     def _sync(self, run: Run, is_last: bool = False) -> None:
         self._policy.flush(run)
@@ -224,15 +272,18 @@ class Recorder:
 
     def _reopen_later(self) -> None:
         """Closes the run, so that the next write opens it again from what the files hold."""
-        run, state = self._run, self.state()
-        if run is None or state is None:
+        run = self._run
+        if run is None:
             return
+        run.finish_revision()
+        state = self._describe(run)
         is_deleted = run.is_deleted()
         if is_deleted:
             run.recreate()
             left = [file for file in state.history if run.folder.file(file[0]).exists()]
-            if left != state.history:  # The log has to fill the gaps, so it is drawn anew.
-                state.history, state.settings = left, None
+            if left != state.history:
+                state.history = left
+                self._policy.forget_history(state)
         self._pending.recover(run)
         state.complete, self._state = False, state
         self._close_run()
@@ -250,5 +301,15 @@ class Recorder:
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
-atexit.register(lambda: list(map(Recorder.close_at_exit, list(_recorders))))
-after_fork(_recorders, Recorder.disown)
+
+
+@atexit.register
+def _close_all() -> None:
+    for recorder in list(_recorders):
+        recorder.close_at_exit()
+
+
+@after_fork
+def _disown_all() -> None:
+    for recorder in list(_recorders):
+        recorder.disown()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import time
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import AbstractSet, Callable, Iterable, Iterator
 
 from .._compat import wandb_sync
 from .._dashboards import projector
@@ -14,7 +16,7 @@ from .._files import check_writable
 from .._store import rewinding
 from .._store.appender import Appender
 from .._store.folder import TRAINING, RunFolder
-from .._store.history import as_found, events_of
+from .._store.history import as_found, events_of, starts_with
 from .._store.lock import LOCK_NAME, Lock
 from .._store.set_aside import SetAside
 from .._tfevents import encoding, points, records
@@ -22,12 +24,12 @@ from .._tfevents.points import Kind
 from .._values.base import Rendered
 from .._values.render import Values
 from .._warnings import WarnOnce
+from . import status
 from .attempts import UnfinishedError
 from .state import RunState
-from .tags import Tags
+from .tags import Tag, Tags
 
-#: Takes a point: the number of its event in the history, its key, its kind and its step.
-Visitor = Callable[[int, str, Kind, int], None]
+_NUMBER = Kind.NUMBER  # Looking up a member of an enum is slow.
 
 
 def check_folder(path: Path, argument: str) -> None:
@@ -40,12 +42,19 @@ class Run:
     """Takes the folder's lock. Call `restore` next, and `close` last.
 
     A method that raises OSError has not changed the history, and can be called again.
+
+    Attributes:
+        count: The number of events in the history. It is right only after a recount.
+        has_replaced_points: The last recount found points that a marked event replaces.
     """
 
     def __init__(self, path: Path, charts: Charts, warn: WarnOnce, author: str = TRAINING) -> None:
         self.folder = RunFolder(path)
         self.appender = Appender(self.folder, author)
         self.tags = Tags(Layout(charts), {}, {})
+        self.count, self.has_replaced_points = 0, False
+        self._has_status = self._is_unchanged = self._was_appending = False
+        self._files_at_close: object = None
         self._charts = charts
         self._configuration: Configuration | None = None
         self._warn = warn
@@ -69,16 +78,23 @@ class Run:
 
         Returns False if `tags` may not match the events. Then call `recount`.
         """
-        folder, aside = self.folder, self._aside
+        if state is None and self._is_unchanged:
+            return True
+        folder, aside, saved = self.folder, self._aside, None
         try:
-            rewinding.finish_revision(folder)
-            if state is None:
-                listed = projector.listed_in(folder.path)
-                state = RunState(as_found(folder), complete=False, embeddings=listed)
+            self.finish_revision()
+            if state is None or (state.waiting and self.continues(state)):
+                saved, listed = state, projector.listed_in(folder.path)
+                state = dataclasses.replace(
+                    state or RunState(), history=as_found(folder), complete=False, embeddings=listed
+                )
             position, found = rewinding.rewind(folder, self._author, state.history, aside)
             self.appender.go_to(position)
+            if saved is not None:
+                self._keep_what_waited(saved)
             layout = Layout(self._charts, state.layouts, state.layout_digest)
-            self.tags = Tags(layout, state.steps, state.reported)
+            reported = {key: Tag(*kind_and_step) for key, kind_and_step in state.reported.items()}
+            self.tags = Tags(layout, state.steps, reported)
             self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
             self._projector.write_config(aside)
             if configuration is not None:
@@ -86,6 +102,11 @@ class Run:
         finally:
             aside.announce()
         return found and state.complete
+
+    def continues(self, state: RunState) -> bool:
+        """Whether the folder has only been appended to since `state`."""
+        self.finish_revision()
+        return starts_with(as_found(self.folder), state.history)
 
     def configure(self, configuration: Configuration, charts: Charts) -> None:
         """Applies hyperparameters and charts that were given after the run opened."""
@@ -98,25 +119,27 @@ class Run:
     def events(self) -> Iterator[bytes]:
         return events_of(self.folder, self.appender.history)
 
-    def recount(self, visit: Visitor | None = None) -> int:
-        """Rebuilds `tags` from the events. Returns the number of events."""
-        of_log = set() if visit else set(self.tags.logged)
+    def recount(self, for_loop: bool = False) -> None:
+        """Rebuilds `tags` from the events. A loop has no log, and keeps the user's old charts."""
+        of_log = set() if for_loop else set(self.tags.logged)
         logged: dict[str, int] = {}
-        reported: dict[str, tuple[Kind, int]] = {}
-        layout, embeddings, count = Layout(self._charts), set(), 0
-        for count, event in enumerate(self.events(), 1):
-            kinds, step = points.kinds_in(event), encoding.step_of(event)
+        reported: dict[str, Tag] = {}
+        layout, embeddings = Layout(self._charts), set()
+        self.count, self.has_replaced_points = 0, False
+        for event, step, kinds, is_marked in points.scan(self.events()):
+            self.count += 1
             if not kinds and points.is_layout(event):
-                layout.follow(event, keep_own=visit is not None)
+                layout.follow(event, keep_own=for_loop)
             for key, kind in kinds.items():
                 if key in of_log:
                     logged[key] = step
-                elif key not in reported or reported[key][1] < step:
-                    reported[key] = kind, step
+                elif key in reported:
+                    self.has_replaced_points |= is_marked and reported[key].highest >= step
+                    reported[key].add(step)
+                else:
+                    reported[key] = Tag(kind, step)
                 if kind is Kind.EMBEDDING:
                     embeddings.add(projector.name_of(key, step))
-                if visit is not None:
-                    visit(count - 1, key, kind, step)
         self.tags = Tags(layout, logged, reported)
         self._projector.keep(embeddings)
         try:
@@ -124,7 +147,6 @@ class Run:
         except OSError as error:
             raise UnfinishedError(error) from error
         self._aside.announce()
-        return count
 
     def revise(self, edit: rewinding.Edit) -> None:
         """Edits the history, and sets aside what leaves the charts. Call `recount` next."""
@@ -139,9 +161,13 @@ class Run:
                 rewinding.cancel_revision(self.folder)
             raise
         try:
-            rewinding.finish_revision(self.folder)
+            self.finish_revision()
         except OSError as error:
             raise UnfinishedError(error) from error
+
+    def finish_revision(self) -> None:
+        """Completes an edit that a crash or an exception cut short, if there is one."""
+        rewinding.finish_revision(self.folder)
 
     def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
         """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
@@ -149,34 +175,47 @@ class Run:
             lambda _, event: points.without(event, lambda k: is_dropped(k, encoding.step_of(event)))
         )
 
-    def add(self, step: int, when: float, values: Values) -> None:
-        """Writes values. One whose key already has another kind is skipped."""
+    def add(
+        self, step: int, when: float, values: Values, marked: AbstractSet[str] = frozenset()
+    ) -> Iterable[str]:
+        """Writes values, and returns their keys. One whose key has another kind is skipped.
+
+        The keys in `marked` each get an event of their own, with `points.MARK`.
+        """
         numbers: dict[str, float] = {}
-        events, kinds = [], {}
+        events, kinds, reported = [], {}, self.tags.reported
         for key, value in values.items():
-            kind = value.kind if isinstance(value, Rendered) else Kind.NUMBER
-            earlier = self.tags.reported.get(key)
-            if earlier is not None and earlier[0] is not kind:
+            kind = value.kind if isinstance(value, Rendered) else _NUMBER
+            if key not in reported:
+                self.tags.layout.add([key] if kind is _NUMBER else [])
+            elif reported[key].kind is not kind:
                 self._warn(
                     ("kind", key),
-                    f"The kind of {key!r} was {earlier[0]} and is now {kind}. TensorBoard shows "
-                    "one kind for a tag, so the new value is skipped. Use another key.",
+                    f"The kind of {key!r} was {reported[key].kind} and is now {kind}. TensorBoard "
+                    "shows one kind for a tag, so the new value is skipped. Use another key.",
                 )
                 continue
             kinds[key] = kind
             if isinstance(value, Rendered):
                 if value.embedding is not None:
                     self._projector.add(key, step, value.embedding)
-                events.append(encoding.event(when, step, value.body))
+                body = value.body
+            elif key in marked:
+                body = encoding.scalar_body((key,))([value])
             else:
                 numbers[key] = value
+                continue
+            events.append(encoding.event(when, step, points.MARK + body if key in marked else body))
         if numbers:
             body = encoding.scalar_body(tuple(numbers))(numbers.values())
             events.insert(0, encoding.event(when, step, body))
-            self.tags.layout.add(numbers)
         self.append(step, events)
-        for key, kind in kinds.items():
-            self.tags.reported[key] = kind, step
+        for key in kinds:
+            if key in reported:
+                reported[key].add(step)
+            else:
+                reported[key] = Tag(kinds[key], step)
+        return kinds
 
     def append(self, step: int, events: list[bytes], can_wait: bool = True) -> None:
         """Writes events with steps up to `step`, after the chart layout if that has changed.
@@ -184,11 +223,25 @@ class Run:
         Unless it `can_wait`, even a large layout is written at once.
         """
         layout, appender = self.tags.layout, self.appender
-        is_due = layout.is_stale and (appender.written >= layout.due_at or not can_wait)
-        change = layout.changes(time.time()) if is_due else []
-        appender.write(max(step, layout.count) if change else step, records.frame(change + events))
-        if is_due:
+        if layout.is_stale and (appender.written >= layout.due_at or not can_wait):
+            change = layout.changes(time.time())
+            events = change + events
+            appender.write(max(step, layout.count) if change else step, records.frame(events))
             layout.note_written(change, appender.written)
+        else:
+            appender.write(step, records.frame(events))
+        self.count += len(events)
+
+    def begin_status(self) -> None:
+        """Makes the run's status ours. It is unfinished until `end_status`."""
+        if not self._has_status:
+            status.write(self.folder.path, status.UNFINISHED)
+            self._has_status = True
+
+    def end_status(self, error: BaseException | None) -> None:
+        if self._has_status:
+            status.write(self.folder.path, status.after(error))
+            self._has_status = False
 
     def state(self) -> RunState:
         """It only reads, so a signal handler may ask at any moment."""
@@ -198,22 +251,51 @@ class Run:
             steps=dict(tags.logged),
             layouts=tags.layout.count,
             layout_digest=tags.layout.digest,
-            reported=dict(tags.reported),
+            reported={key: (tag.kind, tag.highest) for key, tag in list(tags.reported.items())},
             embeddings=self._projector.listed,
         )
 
     def is_deleted(self) -> bool:
-        return bool(self.appender.deleted_ids()) or not (self.folder.path / LOCK_NAME).exists()
+        return self.appender.has_lost_files() or not (self.folder.path / LOCK_NAME).exists()
 
     def recreate(self) -> None:
         """Makes a deleted folder again, with the files that are still open. Call `close` next."""
         self._lock.release()
         self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
-        self.appender.save_deleted_files()
+        self.appender.save_lost_files()
 
     def close(self) -> None:
         self.appender.close()
         self._lock.release()
+
+    def suspend(self) -> None:
+        """Closes the run, and remembers enough for `resume`."""
+        self._was_appending = self.appender.is_appending()
+        with contextlib.suppress(OSError):
+            self._files_at_close = self.folder.fingerprint()
+        self.close()
+
+    def resume(self) -> bool:
+        """Opens the run again, unless its files have changed. Then `restore` has nothing to do."""
+        self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
+        self._is_unchanged = self.folder.fingerprint() == self._files_at_close
+        self._aside, self._files_at_close = SetAside(self.folder), None
+        if not self._is_unchanged:
+            self.close()
+        elif self._was_appending:
+            self.appender.continue_last_file()
+        return self._is_unchanged
+
+    def _keep_what_waited(self, state: RunState) -> None:
+        """Of the events after the history of `state`, keeps only the values that were waiting."""
+
+        def edit(number: int, event: bytes) -> list[bytes]:
+            step = encoding.step_of(event)
+            is_late = lambda key: number >= count and step > state.waiting.get(key, -1)  # noqa: E731
+            return points.without(event, is_late)
+
+        count = sum(1 for _ in events_of(self.folder, state.history))
+        self.revise(edit)
 
     def _write_configuration(self, configuration: Configuration) -> None:
         if not configuration.is_in(self.folder):

@@ -31,6 +31,7 @@ class RunState:
     embeddings: list[dict[str, Any]] = field(default_factory=list)
     by_step: bool = False
     postscript: str | None = None
+    waiting: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> RunState:

@@ -1,164 +1,272 @@
-"""Resuming by step: what a loop's writes do to the points of earlier starts."""
+"""Resumes a loop by step. docs/own-loop.md has the three rules."""
 
 from __future__ import annotations
 
-import contextlib
-from typing import AbstractSet
+import time
 
 from .._dashboards.configuration import Configuration
-from .._tfevents import encoding, points
-from .._tfevents.points import Kind
-from .._values.base import Rendered
+from .._numbers import MAX_STEP
+from .._store.history import History
+from .._tfevents.points import GRAPH_KEY
+from .._values.render import Values, kind_of
 from .._warnings import WarnOnce
+from . import status
 from .policy import Policy, Write
 from .run import Run
 from .state import RunState
+from .step_edit import Boundary, Evidence, StepEdit
 
-#: So many writes of openings end their file, which lets a later start cut them off cheaply.
-_MAX_OWN_FILES = 8
+#: This many writes at step 0 end their file. A later start can then cut them off without moving
+#: all that follows.
+_MAX_STEP_0_FILES = 8
+#: An edit reads the whole history. A start may read this much for edits that it makes at once,
+_EDIT_BUDGET_BYTES = 256 << 10
+#: where each edit counts as at least this much.
+_MIN_EDIT_BYTES = 32 << 10
+#: After that, edits are put off and joined, until this many times the last read has passed.
+_EDIT_SPACING = 10
 
 
-class _Trail:
-    """Where one key stands in the history, by the numbers of its events."""
+class _Start(Evidence):
+    """One start of a loop, from its first write until the next start."""
 
-    def __init__(self, first: int, kind: Kind) -> None:
-        self.first = first
-        self.kind = kind
-        self.highest_inherited = -1
-        self.openings: list[int] = []
+    def __init__(self, run: Run, by_step: bool) -> None:
+        tags = run.tags.reported
+        #: A key is frequent if it has more points than this.
+        self.threshold = max(1, max((tag.count for tag in tags.values()), default=0) / 2)
+        frequent = {key for key, tag in tags.items() if tag.count > self.threshold}
+        super().__init__(Boundary(run.count), frequent=set(frequent) if by_step else set())
+        #: The frequent keys that this start has yet to write at a step above 0.
+        self.awaited = set(self.frequent)
+        #: For each key that has points of earlier starts, a step that none of them is above.
+        self.earlier = {key: tag.highest for key, tag in tags.items()}
+        #: The highest step of each key in this start.
+        self.written: dict[str, int] = {}
+        #: A start that writes one of these keys is training, and not only adding a score.
+        self.training_keys = frequent or set(list(tags)[:1])
+        self.is_training = self.has_marks = False
+        self.budget = _EDIT_BUDGET_BYTES
+        self.step_0_files = 0
 
 
 class StepPolicy(Policy):
-    """Resumes a loop by step. A write removes what earlier starts wrote from its step on.
+    """Removes the points of earlier starts that the writes of this start replace.
 
-    A value at step 0 that is no number, such as a page of settings, replaces only its own key's.
+    If the edit for a write is put off, the write's event is marked. So after a kill, the next
+    start finds the mark and makes the edit.
     """
+
+    _start: _Start
 
     def __init__(self, warn: WarnOnce) -> None:
         self._warn = warn
+        self._has_begun = self._has_status = False
+        #: The history holds points that are replaced.
+        self._needs_edit = False
+        self._edit_due_at = 0.0
+        #: While an edit is made: the history before it, and the boundary after it.
+        self._editing: tuple[History, Boundary] | None = None
+        #: The keys of the last write, if it was at step 0.
+        self._step_0_keys: set[str] = set()
 
-    def restart(self, state: RunState | None) -> None:
-        self._by_step = state is None or state.by_step
-        self._has_stepped = False
-        self._inherited = 0
-        self._trails: dict[str, _Trail] = {}
-        #: The last step of each key in this start.
-        self._steps: dict[str, int] = {}
-        self._own_files = 0
-        self._has_twins = False
+    def restart(self) -> None:
+        self._has_begun = self._has_status = False
 
     def open(self, run: Run, state: RunState | None, configuration: Configuration) -> None:
-        """A loop without hyperparameters keeps those that the run has."""
-        run.restore(state, configuration or None)
-        self._steps.clear()
-        self._survey(run, inherited=None)
+        began, waiting = time.monotonic(), {}
+        if state is not None and state.waiting and (state.by_step or not run.continues(state)):
+            waiting, state = state.waiting, None
+        # A loop without hyperparameters keeps those that the run has.
+        if not run.restore(state, configuration or None) or state is not None:
+            run.recount(for_loop=True)
+        self._space_edits(began)
+        if not self._has_begun:
+            self._begin(run, state, waiting)
+            return
+        start = self._start
+        if self._editing is not None and self._editing[0] != run.appender.history:
+            start.boundary = self._editing[1]
+        self._editing, self._needs_edit = None, self._needs_edit or run.has_replaced_points
+        if self._has_status:
+            run.begin_status()
+
+    def forget_history(self, state: RunState) -> None:
+        self._start.boundary, self._start.earlier, self._editing = Boundary(), {}, None
+
+    def begin(self, run: Run, by_step: bool = True) -> None:
+        """Begins a new start in a run that is open. All that it holds is now an earlier start's."""
+        self.flush(run)
+        self._start = _Start(run, by_step)
 
     def write(self, run: Run, write: Write) -> None:
         step, when, values = write
+        start, written = self._start, self._start.written
         if step is None:
-            step = 1 + max((run.tags.reported.get(k, (None, -1))[1] for k in values), default=-1)
-        met, openings, has_later = set(), set(), False
-        for key, value in values.items():
-            kind = value.kind if isinstance(value, Rendered) else Kind.NUMBER
-            trail = self._trails.get(key)
-            if step == 0 and kind is not Kind.NUMBER and (trail is None or trail.kind is kind):
-                openings.add(key)
-                has_later = has_later or (trail is not None and trail.highest_inherited > 0)
-            elif trail is not None and trail.highest_inherited >= step:
-                met.add(key)
-        if met:
-            self._cut(run, met, step, self._by_step)
-        if len(openings) < len(values):
-            self._has_stepped = True
-            self.flush(run)
-        run.add(step, when, values)
-        if openings:
-            self._has_twins |= not openings.isdisjoint(self._trails)
-            self._own_files += 1
-            if self._own_files <= _MAX_OWN_FILES:
-                run.appender.end_file()
+            step = max((self._next_step(run, key) for key in values), default=0)
         for key in values:
-            last, self._steps[key] = self._steps.get(key, -1), step
-            if step <= last:
+            if not 0 < written.get(key, 0) < step:
+                break
+        else:
+            if start.is_training and not (self._needs_edit or self._step_0_keys):
+                for key in run.add(step, when, values):
+                    written[key] = step
+                return
+        self._write_with_edits(run, step, when, values)
+
+    def purge(self, run: Run, step: int) -> None:
+        """Removes the points of earlier starts from `step` on, whatever their key."""
+        for key in self._start.earlier:
+            self._cut(key, step)
+        self.flush(run)
+
+    def flush(self, run: Run) -> None:
+        self.is_flush_due = False
+        if not self._needs_edit:
+            return
+        if run.is_deleted():
+            raise FileNotFoundError("some of its files were deleted")
+        start, began = self._start, time.monotonic()
+        edit = StepEdit(run.events(), start)
+        if edit:
+            self._editing = run.appender.history, edit.boundary
+            run.revise(edit)
+        start.boundary, self._editing = edit.boundary, None
+        run.recount(for_loop=True)
+        tags = run.tags.reported
+        start.earlier = {
+            key: min(step, tags[key].highest, start.cuts.get(key, MAX_STEP) - 1)
+            for key, step in start.earlier.items()
+            if key in tags and start.cuts.get(key) != 0
+        }
+        start.cuts, start.cuts_tail, self._needs_edit = {}, False, False
+        start.budget -= _cost_of_edit(run)
+        self._space_edits(began)
+
+    def end_training(self, run: Run, error: BaseException | None) -> None:
+        """Writes the status if this start has trained. The run stays open for other writers."""
+        if self._start.is_training:
+            self._start.is_training = self._has_status = False
+            run.end_status(error)
+
+    def describe(self, state: RunState) -> None:
+        state.by_step = bool(self._start.awaited) or self._start.cuts_tail
+
+    def _begin(self, run: Run, state: RunState | None, waiting: dict[str, int]) -> None:
+        self._start, self._editing = _Start(run, by_step=False), None
+        self._needs_edit = run.has_replaced_points  # The last start was killed before an edit.
+        self.begin(run, by_step=state is None or state.by_step)
+        # A snapshot tells how far each waiting key had got, just as its next write would.
+        further = {key: step + 1 for key, step in waiting.items() if step}
+        for key, step in further.items():
+            self._cut(key, step)
+        self._note_arrival(set(further))
+        self.flush(run)
+        is_new = not run.tags.reported and status.read(run.folder.path) is None
+        if is_new or waiting or state is not None:
+            self._start.is_training = self._has_status = True
+            run.begin_status()
+        self._has_begun = True
+
+    def _next_step(self, run: Run, key: str) -> int:
+        """An automatic step does not tell where the loop went back to, so it is not waited for."""
+        start = self._start
+        if key in start.written:
+            return start.written[key] + 1
+        start.frequent.discard(key)
+        self._note_arrival({key})
+        if start.cuts_tail:
+            self.flush(run)
+        tag = run.tags.reported.get(key)
+        return 0 if tag is None else tag.highest + 1
+
+    def _write_with_edits(self, run: Run, step: int, when: float, values: Values) -> None:
+        start = self._start
+        if not values.keys() >= self._step_0_keys and start.step_0_files < _MAX_STEP_0_FILES:
+            start.step_0_files += 1
+            run.appender.end_file()
+        self._step_0_keys = set()
+        keys = {key for key in values if self._make_room_for_kind(run, key, values, step)}
+        self._note_training(run, keys)
+        repeated = {key for key in keys if step <= start.written.get(key, -1)}
+        if step == 0:
+            marked = {key for key in keys if key in start.earlier}
+            marked |= keys & {GRAPH_KEY} & run.tags.reported.keys()
+            repeated -= marked
+        else:
+            unseen = (key for key in keys if key in repeated or not start.written.get(key))
+            marked = {key for key in unseen if self._cut(key, step)}
+            self._note_arrival(keys)
+            # A mark would also remove this start's own points of a key whose step went back.
+            if self._needs_edit and (start.cuts_tail or marked & repeated or self._is_due(run)):
+                self.flush(run)
+                marked = set()
+        if marked and not start.has_marks:
+            start.has_marks = True
+            run.appender.end_file()  # So the edit can cut the earlier file without moving this.
+        for key in run.add(step, when, values, marked):
+            last, start.written[key] = start.written.get(key), max(step, start.written.get(key, 0))
+            if key in repeated:
                 self._warn(
                     ("repeated step", key),
                     f"{key!r} is written at step {step} after step {last}. It is kept, but "
                     "TensorBoard may hide its earlier points from there on. Let its steps rise.",
                 )
-        if openings and not has_later and self._own_files <= _MAX_OWN_FILES:
-            with contextlib.suppress(OSError):  # The next write tries again.
-                self.flush(run)
+        if step == 0:
+            self._after_step_0(run, keys, marked)
 
-    def purge(self, run: Run, step: int) -> None:
-        """Sets aside the inherited points from `step` on, each key by its own steps."""
-        met = {key for key, trail in self._trails.items() if trail.highest_inherited >= step}
-        if met:
-            self._cut(run, met, step, is_for_all=False)
+    def _after_step_0(self, run: Run, keys: set[str], marked: set[str]) -> None:
+        start = self._start
+        start.at_step_0 |= keys
+        self._step_0_keys, self._needs_edit = keys, self._needs_edit or bool(marked)
+        for key in marked:
+            if start.earlier.get(key) == 0:
+                del start.earlier[key]
+        # A key with later steps waits for the next step, whose edit often removes them anyway.
+        has_no_later_steps = start.earlier.keys().isdisjoint(start.at_step_0)
+        self.is_flush_due = bool(marked) and has_no_later_steps and self._is_due(run)
 
-    def flush(self, run: Run) -> None:
-        """Removes the twins of openings. Where that moves the history, many share one move."""
-        if not self._has_twins:
-            return
-        self._survey(run, self._inherited)
-        dropped, ahead = self._twins()
-        if dropped or ahead:
-            early = zip(range(max(ahead, default=-1) + 1), run.events())
-            before = {ahead[number]: [event] for number, event in early if number in ahead}
-            dropped.update(ahead)
-            run.revise(lambda n, event: before.get(n, []) + ([] if n in dropped else [event]))
-            gone = sum(number < self._inherited for number in dropped)
-            self._survey(run, self._inherited + len(before) - gone)
-        self._has_twins = False
+    def _make_room_for_kind(self, run: Run, key: str, values: Values, step: int) -> bool:
+        """Whether the value will be written. A key changes its kind only if all its points go."""
+        tag = run.tags.reported.get(key)
+        if tag is None or tag.kind is kind_of(values[key]):
+            return True
+        replaces_all = 0 < step <= tag.lowest or tag.highest == step == 0
+        if replaces_all and key not in self._start.written and self._cut(key, step):
+            self.flush(run)
+        return key not in run.tags.reported
 
-    def describe(self, state: RunState) -> None:
-        """A snapshot that is taken before the first step knows no more than we do."""
-        state.by_step = self._by_step and not self._has_stepped
+    def _cut(self, key: str, step: int) -> bool:
+        """Notes that the key's earlier points go from `step` on. Returns whether it has any."""
+        start = self._start
+        if start.earlier.get(key, -1) < step:
+            return False
+        start.cuts[key], self._needs_edit = min(step, start.cuts.get(key, step)), True
+        return True
 
-    def _twins(self) -> tuple[set[int], dict[int, int]]:
-        """The events that are replaced, and for some that replace them, the place to move to."""
-        dropped: set[int] = set()
-        ahead = {}
-        for trail in self._trails.values():
-            dropped.update(number for number in trail.openings[:-1] if number < self._inherited)
-            # TensorBoard drops a key's points when an earlier step follows them.
-            if trail.highest_inherited > 0 and trail.openings[-1:] not in ([], [trail.first]):
-                ahead[trail.openings[-1]] = trail.first
-        return dropped, ahead
+    def _note_arrival(self, keys: set[str]) -> None:
+        """Once every frequent key has been written, we know where the loop went back to."""
+        start = self._start
+        if start.awaited and keys >= start.awaited:
+            start.cuts_tail = self._needs_edit = self._needs_edit or bool(start.boundary.gaps)
+        start.awaited -= keys
 
-    def _cut(self, run: Run, met: AbstractSet[str], step: int, is_for_all: bool) -> None:
-        def has(event: bytes, keys: AbstractSet[str]) -> bool:
-            return not keys.isdisjoint(points.kinds_in(event))
+    def _note_training(self, run: Run, keys: set[str]) -> None:
+        """A start that only adds a score leaves the run's status as it is."""
+        start, tags = self._start, run.tags.reported
+        if not start.is_training and (
+            keys & start.training_keys
+            or any(tags[key].count + 1 > start.threshold for key in keys & start.written.keys())
+        ):
+            run.begin_status()
+            start.is_training = self._has_status = True
 
-        def edit(number: int, event: bytes) -> list[bytes]:
-            if not first <= number < self._inherited:
-                return [event]
-            if is_for_all:  # An opening of this start may have moved ahead to here.
-                is_kept = encoding.step_of(event) == 0 and has(event, self._steps.keys() - met)
-                left = [event] if is_kept else []
-            else:
-                is_late = encoding.step_of(event) >= step
-                left = points.without(event, met.__contains__) if is_late else [event]
-            if not left:
-                gone.add(number)
-            return left
+    def _is_due(self, run: Run) -> bool:
+        return self._start.budget >= _cost_of_edit(run) or time.monotonic() >= self._edit_due_at
 
-        gone: set[int] = set()
-        late = (each for each in enumerate(run.events()) if encoding.step_of(each[1]) >= step)
-        first = next((number for number, event in late if has(event, met)), self._inherited)
-        run.revise(edit)
-        self._survey(run, self._inherited - len(gone))
+    def _space_edits(self, began: float) -> None:
+        now = time.monotonic()
+        self._edit_due_at = now + _EDIT_SPACING * (now - began)
 
-    def _survey(self, run: Run, inherited: int | None) -> None:
-        """Reads the history, whose first `inherited` events, or else all, are inherited."""
-        trails: dict[str, _Trail] = {}
 
-        def visit(number: int, key: str, kind: Kind, step: int) -> None:
-            trail = trails.get(key) or trails.setdefault(key, _Trail(number, kind))
-            if step > trail.highest_inherited and (inherited is None or number < inherited):
-                trail.highest_inherited = step
-            if step == 0 and kind is not Kind.NUMBER:
-                trail.openings.append(number)
-
-        count = run.recount(visit)
-        self._trails, self._inherited = trails, count if inherited is None else inherited
-        self._has_twins = any(self._twins())  # A start that was killed may have left some.
+def _cost_of_edit(run: Run) -> int:
+    return max(_MIN_EDIT_BYTES, sum(length for _, length in run.appender.history))

@@ -8,17 +8,33 @@ from .._dashboards.charts import Layout
 from .._tfevents.points import Kind
 
 
+class Tag:
+    """The points of one reported key. `lowest` and `count` are right only after a recount."""
+
+    __slots__ = ("count", "highest", "kind", "lowest")
+
+    def __init__(self, kind: Kind, step: int) -> None:
+        self.kind, self.lowest, self.highest, self.count = kind, step, step, 1
+
+    def add(self, step: int) -> None:
+        self.count += 1
+        if step > self.highest:
+            self.highest = step
+        elif step < self.lowest:
+            self.lowest = step
+
+
 class Tags:
     """A key belongs to the log, or to the values that are reported under it.
 
     Attributes:
         layout: Learns each key that holds numbers.
-        reported: The kind and the last step of each reported key.
+        reported: The keys that are not the log's.
         highest_logged: The highest step of the log's curves, or -1.
     """
 
     def __init__(
-        self, layout: Layout, logged: Mapping[str, int], reported: Mapping[str, tuple[Kind, int]]
+        self, layout: Layout, logged: Mapping[str, int], reported: Mapping[str, Tag]
     ) -> None:
         self.reported = dict(reported)
         self.highest_logged = max(logged.values(), default=-1)
@@ -29,7 +45,7 @@ class Tags:
 
     def set_layout(self, layout: Layout) -> None:
         layout.add(self.logged)
-        layout.add(key for key, (kind, _) in self.reported.items() if kind is Kind.NUMBER)
+        layout.add(key for key, tag in self.reported.items() if tag.kind is Kind.NUMBER)
         self.layout = layout
 
     @property

@@ -85,19 +85,25 @@ class Appender:
         if self._file is not None:
             _files.sync(self._file.fileno())
 
+    def is_appending(self) -> bool:
+        return self._file is not None
+
     def end_file(self) -> None:
         """Makes the next write start a new file."""
         with contextlib.suppress(OSError):
             self.sync()
         self._file = None
 
-    def deleted_ids(self) -> list[str]:
-        """The open files that were deleted or moved away."""
-        return [each for each in self._open_files if not self._folder.file(each).exists()]
+    def has_lost_files(self) -> bool:
+        """Whether any was deleted or moved away."""
+        ids = {*self._lengths, *self._open_files}
+        return not all(self._folder.file(file_id).exists() for file_id in ids)
 
-    def save_deleted_files(self) -> None:
-        for file_id in self.deleted_ids():
-            _files.copy_open(self._open_files[file_id], self._folder.file(file_id))
+    def save_lost_files(self) -> None:
+        """Writes those that are still open back under their names."""
+        for file_id, file in self._open_files.items():
+            if not self._folder.file(file_id).exists():
+                _files.copy_open(file, self._folder.file(file_id))
 
     def close(self, keep: int = 0) -> None:
         """Closes all but the newest `keep` files."""

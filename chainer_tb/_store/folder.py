@@ -46,6 +46,11 @@ class RunFolder:
         """Files that TensorBoard loads but we did not write."""
         return [name for name in self._event_names() if not self.is_ours(name)]
 
+    def fingerprint(self) -> list[tuple[str, int, int, int]]:
+        """Changes whenever an event file is added, removed or written."""
+        found = ((name, (self.path / name).stat()) for name in self._event_names())
+        return [(name, each.st_ino, each.st_size, each.st_mtime_ns) for name, each in found]
+
     def new_id(self, author: str, after: Iterable[str] = ()) -> str:
         """An id that sorts after all others, whatever the clock says."""
         ids = [name[len(_PREFIX) :] for name in self._event_names()] + list(after)

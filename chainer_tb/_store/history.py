@@ -63,3 +63,10 @@ def as_found(folder: RunFolder) -> History:
         for file_id in folder.history_ids()
     )
     return [(file_id, end) for file_id, end in ends if end]
+
+
+def starts_with(history: History, start: History) -> bool:
+    """Whether appending to `start` can give `history`."""
+    pairs = list(zip(history, start))
+    is_longer = all(new[0] == old[0] and new[1] >= old[1] for new, old in pairs[-1:])
+    return len(pairs) == len(start) and is_longer and all(new == old for new, old in pairs[:-1])

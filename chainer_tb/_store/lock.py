@@ -95,5 +95,10 @@ def _try(file: io.FileIO) -> bool:
 
 
 _held: weakref.WeakSet[Lock] = weakref.WeakSet()
-# A forked iterator worker can outlive a killed run, and must not keep its lock.
-after_fork(_held, Lock.release)
+
+
+@after_fork
+def _drop_inherited_locks() -> None:
+    """A forked iterator worker can outlive a killed run, and must not keep its lock."""
+    for lock in list(_held):
+        lock.release()

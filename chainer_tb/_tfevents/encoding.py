@@ -16,18 +16,22 @@ from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
 _pack_time = struct.Struct("<BdB").pack
+_pack_two, _pack_three = struct.Struct("2B").pack, struct.Struct("3B").pack
+_BYTES = [bytes([number]) for number in range(256)]
 _STEP_AT = 10
 _VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()
 _START: bytes = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
+_HEADERS = _VERSION, _START
 
 
 def _varint(number: int) -> bytes:
-    digits = bytearray()
-    while number > 0x7F:
-        digits.append(number & 0x7F | 0x80)
-        number >>= 7
-    digits.append(number)
-    return bytes(digits)
+    if number < 0x80:
+        return _BYTES[number]
+    if number < 0x4000:
+        return _pack_two(number & 0x7F | 0x80, number >> 7)
+    if number < 0x200000:
+        return _pack_three(number & 0x7F | 0x80, number >> 7 & 0x7F | 0x80, number >> 14)
+    return _BYTES[number & 0x7F | 0x80] + _varint(number >> 7)
 
 
 def field(number: int, message: bytes) -> bytes:
@@ -43,13 +47,20 @@ def event(wall_time: float, step: int, body: bytes) -> bytes:
     return _pack_time(0x09, wall_time, 0x10) + _varint(step) + body
 
 
-def step_of(event: bytes) -> int:
-    step = 0
-    for place, digit in enumerate(event[_STEP_AT : _STEP_AT + 10]):
-        step |= (digit & 0x7F) << (7 * place)
+def step_and_offset(event: bytes) -> tuple[int, int]:
+    """The step of an event, and the offset at which its body begins."""
+    step, offset, shift = 0, _STEP_AT, 0
+    for digit in event[_STEP_AT : _STEP_AT + 10]:
+        offset += 1
         if digit < 0x80:
-            break
-    return step
+            return step | digit << shift, offset
+        step |= (digit & 0x7F) << shift
+        shift += 7
+    return step, offset
+
+
+def step_of(event: bytes) -> int:
+    return step_and_offset(event)[0]
 
 
 def same_content(first: bytes, second: bytes) -> bool:
@@ -64,15 +75,15 @@ def file_header(wall_time: float, purge_from: int | None) -> list[bytes]:
 
 
 def body_of(event: bytes) -> bytes:
-    return event[_STEP_AT + len(_varint(step_of(event))) :]
+    return event[step_and_offset(event)[1] :]
 
 
 def with_body(event: bytes, body: bytes) -> bytes:
-    return event[: len(event) - len(body_of(event))] + body
+    return event[: step_and_offset(event)[1]] + body
 
 
 def is_header(event: bytes) -> bool:
-    return len(event) < 40 and body_of(event) in (_VERSION, _START)
+    return event.endswith(_HEADERS) and body_of(event) in _HEADERS
 
 
 def valid_text(text: str) -> str:
@@ -100,7 +111,11 @@ def value_sizes(body: bytes) -> list[int]:
 
 
 class ScalarBody:
-    """Packs one number for each of a fixed list of tags, as float32 `simple_value`s."""
+    """Packs one number for each of a fixed list of tags, as float32 `simple_value`s.
+
+    Attributes:
+        heads: The bytes that come before each number.
+    """
 
     def __init__(self, tags: Sequence[str]) -> None:
         # The float is the last field of a value, so what precedes it never changes.
@@ -109,6 +124,7 @@ class ScalarBody:
             for tag in tags
         ]
         heads[0] = b"\x2a" + _varint(sum(len(head) + 4 for head in heads)) + heads[0]
+        self.heads = tuple(heads)
         self._pack = struct.Struct("<" + "".join(f"{len(head)}sf" for head in heads)).pack
         self._fields: list[Any] = [field for head in heads for field in (head, 0.0)]
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import enum
 import json
-from typing import Any, Callable
+import struct
+from typing import Any, Callable, Iterable, Iterator, Mapping
 
 from tensorboardX.proto.event_pb2 import Event
 
@@ -17,6 +18,10 @@ from . import encoding
 #: A run has one graph, so its key is fixed.
 GRAPH_KEY = "chainer_tb/graph"
 LAYOUT_TAG = "custom_scalars__config__"
+
+#: Begins the body of an event that replaces earlier points of its key, which may still be in the
+#: files. Event has no field of this number, so every other reader skips it.
+MARK = encoding.number_field(15, 1)
 
 _LAYOUT_BYTES = LAYOUT_TAG.encode()
 
@@ -69,6 +74,32 @@ def kinds_in(event: bytes) -> dict[str, Kind]:
     if what == "log_message":
         return {json.loads(parsed.log_message.message): Kind.EMBEDDING}
     return {key: kind for key, kind in map(_describe, parsed.summary.value) if kind is not None}
+
+
+def scan(events: Iterable[bytes]) -> Iterator[tuple[bytes, int, Mapping[str, Kind], bool]]:
+    """Yields each event with its step, its `kinds_in`, and whether it has the mark.
+
+    Parsing is slow, so an event that differs from an earlier one only in its numbers is not parsed.
+    """
+    readers: dict[int, struct.Struct] = {}  # By length. Each reads all of a body but its numbers.
+    known: dict[tuple[bytes, ...], Mapping[str, Kind]] = {}
+    for event in events:
+        step, offset = encoding.step_and_offset(event)
+        reader = readers.get(len(event) - offset)
+        kinds = None if reader is None else known.get(reader.unpack_from(event, offset))
+        if kinds is not None:
+            yield event, step, kinds, False
+            continue
+        kinds = kinds_in(event)
+        if set(kinds.values()) == {Kind.NUMBER} and len(known) < 100_000:
+            heads = encoding.scalar_body(tuple(kinds)).heads
+            reader = struct.Struct("<" + "".join(f"{len(head)}s4x" for head in heads))
+            readers[reader.size], known[heads] = reader, kinds
+        yield event, step, kinds, event.startswith(MARK, offset)
+
+
+def unmark(event: bytes) -> bytes:
+    return encoding.with_body(event, encoding.body_of(event)[len(MARK) :])
 
 
 def without(event: bytes, drops: Callable[[str], bool]) -> list[bytes]:

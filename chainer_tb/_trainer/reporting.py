@@ -131,11 +131,10 @@ for _kind in KINDS:
 _reporters: weakref.WeakSet[chainer.Reporter] = weakref.WeakSet()
 
 
-def _close_inherited_inboxes(reporter: chainer.Reporter) -> None:
+@after_fork
+def _close_inherited_inboxes() -> None:
     """Nothing would empty them in an updater's worker, so its last graph would stay alive."""
-    for inbox in _inboxes_of(reporter):
-        inbox.clear()
-    setattr(reporter, _INBOXES, ())
-
-
-after_fork(_reporters, _close_inherited_inboxes)
+    for reporter in list(_reporters):
+        for inbox in _inboxes_of(reporter):
+            inbox.clear()
+        setattr(reporter, _INBOXES, ())

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._numbers import as_number
 from .._tfevents import encoding
+from .._tfevents.points import Kind
 from .._warnings import ChainerTBWarning, WarnOnce
 from . import parameters
 from .audio import Audio
@@ -33,6 +34,9 @@ def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
     """The values that can be shown. Each of the others gets a warning."""
     rendered: Values = {}
     for key, value in values.items():
+        if type(value) is float and type(key) is str and key.isascii():
+            rendered[key] = value
+            continue
         try:
             if isinstance(value, chainer.Link):
                 rendered.update(render(parameters.of_link(str(key), value, warn), warn))
@@ -44,6 +48,10 @@ def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
         except Exception as error:
             skip(key, str(error) if type(error) is ValueError else repr(error), warn)
     return rendered
+
+
+def kind_of(value: float | Rendered) -> Kind:
+    return value.kind if isinstance(value, Rendered) else Kind.NUMBER
 
 
 def skip(key: str, problem: str, warn: WarnOnce) -> None:

@@ -7,7 +7,6 @@ import os
 import re
 import socket
 import time
-import weakref
 from typing import Any, Callable, Mapping, Sequence, TypeVar, cast
 
 from .._dashboards import charts
@@ -22,7 +21,7 @@ from .._values.pr_curve import PRCurve
 from .._values.text import Text
 from .._values.video import Video
 from . import foreign
-from .sharing import Shared, borrow, lending
+from .sharing import Share
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
@@ -83,13 +82,12 @@ class SummaryWriter:
         if purge_step is not None and whole_step(purge_step) is None:
             raise ValueError(f"purge_step must be a whole number from 0 up, not {purge_step!r}.")
         self._enabled = bool(write_to_disk)
-        self._held: tuple[Shared, Any] | None = None
+        self._share = Share(self._folder, "logdir", self._enabled)
         self._overlays: dict[str, set[str]] = {}
         if self._enabled:
-            shared = self._shared()
             self._folder.mkdir(parents=True, exist_ok=True)  # Scripts save their own files there.
             if purge_step is not None:
-                shared.recorder.update(lambda run: shared.policy.purge(run, int(purge_step)))
+                self._share.purge(int(purge_step))
 
     @_also_called("name", "tag")
     def add_scalar(
@@ -116,9 +114,7 @@ class SummaryWriter:
         tags = self._overlays.setdefault(main_tag, set())
         if self._enabled and not tags.issuperset(values):
             tags.update(values)
-            self._shared().recorder.add_charts(
-                {(charts.OWN, main_tag): charts.lines(main_tag, tags)}
-            )
+            self._share.recorder.add_charts({(charts.OWN, main_tag): charts.lines(main_tag, tags)})
 
     @_also_called("name", "tag")
     def add_histogram(
@@ -323,7 +319,7 @@ class SummaryWriter:
             with SummaryWriter(self._folder / re.sub(r"[/\\]|^\.+$", "_", name)) as own:
                 own.add_hparams(hparam_dict, metric_dict, global_step=global_step)
         elif self._enabled:
-            self._shared().recorder.add_hparams(plain_hparams(hparam_dict))
+            self._share.recorder.add_hparams(plain_hparams(hparam_dict))
             self._add({k: foreign.scalar(v) for k, v in metric_dict.items()}, global_step)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
@@ -336,7 +332,7 @@ class SummaryWriter:
             for title, (kind, tags) in named.items()
         }
         if self._enabled:
-            self._shared().recorder.add_charts(drawn)
+            self._share.recorder.add_charts(drawn)
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
@@ -350,30 +346,17 @@ class SummaryWriter:
 
     def flush(self) -> None:
         """Makes what was written survive a power cut. A killed process loses nothing anyway."""
-        if self._held is not None:
-            self._held[0].recorder.flush()
+        self._share.flush()
 
     def close(self) -> None:
-        """Lets go of the folder. Adding more after this is a new start."""
-        self.__exit__(None, None, None)
+        """Lets go of the folder, as `Writer.close` does. Adding more after this is a new start."""
+        self._share.close(self._share.current_error())
 
     def __enter__(self) -> SummaryWriter:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        with lending:
-            held, self._held = self._held, None
-            if held is not None:
-                held[1].detach()
-                held[0].give_back(error)
-
-    def _shared(self) -> Shared:
-        with lending:
-            if self._held is None:
-                shared = borrow(self._folder)
-                self._held = shared, weakref.finalize(self, shared.give_back)
-                self._held[1].atexit = False  # Recorder's own exit handler knows how the run ended.
-            return self._held[0]
+        self._share.close(error)
 
     def _add(self, values: Mapping[str, Any], step: Any, walltime: float | None = None) -> None:
         if self._enabled:
@@ -383,4 +366,4 @@ class SummaryWriter:
                 raise ValueError(f"global_step must be a number from 0 up, not {step!r:.60}.")
             # Each key has its own next step.
             for part in [{k: v} for k, v in values.items()] if whole is None else [values]:
-                self._shared().recorder.write(part, whole, walltime)
+                self._share.write(part, whole, walltime)

@@ -10,21 +10,18 @@ import chainer
 from .._dashboards.charts import ChartsArgument, check_charts
 from .._dashboards.hparams import plain_hparams
 from .._files import local_path
-from .._numbers import whole_step
+from .._numbers import MAX_STEP, whole_step
 from .._recording import snapshots
-from .._recording.recorder import Recorder
-from .._recording.run import check_folder
 from .._recording.state import RunState
-from .._recording.step_policy import StepPolicy
-from .._warnings import WarnOnce, sparing
+from .sharing import Share
 
 
 class Writer:
     """Writes a run for TensorBoard from your own loop, and keeps it exact through restarts.
 
     Making one changes nothing on disk. If a snapshot is loaded into it, the folder goes back to
-    that moment. If not, it resumes by step: a write that meets an earlier start's point of its
-    key, at its step or later, takes the run back to just before that point.
+    that moment. If not, it resumes by step: each write replaces what earlier starts wrote under
+    its key from its step on. The writers that one process has on a folder share the run.
 
     Args:
         path: The run's folder.
@@ -50,12 +47,9 @@ class Writer:
     ) -> None:
         if enabled not in (True, False):
             raise TypeError(f"enabled must be True or False, not {enabled!r}.")
-        folder, warn = local_path(path, "path").absolute(), WarnOnce()
-        self._recorder = Recorder(folder, StepPolicy(warn), warn, enabled)
+        folder = local_path(path, "path").resolve()
         plain = None if hparams is None else plain_hparams(hparams)
-        self._recorder.configure(plain, check_charts(charts))
-        if enabled:
-            check_folder(folder, "path")
+        self._share = Share(folder, "path", enabled, plain, check_charts(charts))
 
     def write(self, values: Mapping[str, Any], step: int) -> None:
         """Writes `values` at `step`. They have reached the operating system when this returns.
@@ -67,32 +61,34 @@ class Writer:
         """
         if not (type(values) is dict or isinstance(values, Mapping)):
             raise TypeError(f"values must be a dict from key to value, not {values!r:.60}.")
-        whole = whole_step(step)
+        whole = step if type(step) is int and 0 <= step <= MAX_STEP else whole_step(step)
         if whole is None:
             raise ValueError(f"step must be a whole number from 0 up, not {step!r:.60}.")
-        self._recorder.write(values, whole)
+        self._share.write(values, whole)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
-        """Saves or loads the run's place, for `save_npz`, `load_npz` or your own `serialize`."""
+        """Saves or loads the run's state, for `save_npz`, `load_npz` or your own `serialize`."""
         if snapshots.is_saving(serializer):
-            state = self._recorder.checkpoint()
+            state = self._share.checkpoint()
             snapshots.save_state(serializer, {} if state is None else {"place": state.to_json()})
         else:
             saved = snapshots.load_state(serializer)
             if "place" in saved:
-                self._recorder.restore(RunState.from_json(saved["place"]))
+                self._share.recorder.restore(RunState.from_json(saved["place"]))
 
     def flush(self) -> None:
         """Makes what was written survive a power cut, too. Saving and closing do the same."""
-        self._recorder.flush()
+        self._share.flush()
 
     def close(self) -> None:
-        """Lets go of the folder. Writing again after this is a new start."""
-        self._recorder.close(None)
+        """Lets go of the folder. Writing again after this is a new start.
+
+        Called while an exception is being handled, as in ``finally``, it marks the run as failed.
+        """
+        self._share.close(self._share.current_error())
 
     def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        with sparing(error):
-            self._recorder.close(error)
+        self._share.close(error)

@@ -87,6 +87,9 @@ class Faults:
         for period, found in shown.items():
             expected = [(step, mark) for step, mark in sorted(marks.items()) if step % period == 0]
             for points in found:
+                assert len(dict(points)) == len(points)
+                # An interrupted write may be whole or missing, and so leave an earlier point.
+                points = [(step, mark) for step, mark in points if step != self.interrupted_at]
                 assert points == [point for point in expected if point in points]
                 assert all(self.may_be_lost(step) for step, _ in set(expected) - set(points))
 
@@ -158,7 +161,6 @@ def trial(run, out, seed, disk):
         run(out, Faults(seed, out / "tb", fill))
 
 
-@pytest.mark.xfail
 @pytest.mark.parametrize("run", [run_loop, run_trainer])
 @pytest.mark.parametrize("seed", seeds(18, 150))
 def test_nothing_is_repeated_or_out_of_order_and_only_the_fault_itself_loses_points(out, run, seed):
@@ -174,7 +176,6 @@ def trials_on_a_full_disk(folder, disk, count):
             shutil.rmtree(folder / "result")
 
 
-@pytest.mark.xfail
 @pytest.mark.parametrize("count", [15, pytest.param(150, marks=pytest.mark.slow)])
 def test_the_same_on_a_real_full_disk(tmp_path, count):
     code = f"""

@@ -226,3 +226,20 @@ def test_writers_on_one_folder_share_the_run_until_the_last_is_gone(out):
     Writer(out).close()
     assert scalars(out) == {name: [(i, i) for i in range(50)] for name in "abc"}
     assert steps(out, "after closing") == [0] and values(out, "a")
+
+
+def test_a_second_graph_replaces_the_first(writer, out):
+    for model in Net(), chainer.links.Linear(3, 2):
+        writer.add_graph(model, X)
+    writer.close()
+    (only,) = [event.graph_def for event in read_events(out / "tb") if event.graph_def]
+    assert b"ReLU" not in only
+
+
+def test_automatic_steps_go_back_with_the_loop(out):
+    for first, last in (1, 9), (5, 6):
+        with SummaryWriter(out) as writer:
+            for step in range(first, last + 1):
+                writer.add_scalar("loss", 1, step)
+                writer.add_scalar("automatic", step)
+    assert scalars(out)["automatic"] == [(step - 1, step) for step in range(1, 7)]

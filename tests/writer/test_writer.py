@@ -1,4 +1,5 @@
 import argparse
+import fcntl
 import json
 import os
 import shutil
@@ -169,15 +170,19 @@ def test_a_forked_child_warns_once_and_writes_nothing(out, is_open):
     assert steps(out, "x") == [1] * is_open + [2]
 
 
-def test_a_second_writer_is_refused(out, monkeypatch):
+def test_a_writer_of_another_process_is_refused(out, monkeypatch):
+    def intrude():
+        with pytest.raises(RuntimeError, match="Another run"):
+            Writer(out)
+
     monkeypatch.setattr("time.sleep", lambda _: None)
-    early = Writer(out)
     with Writer(out) as writer:
         writer.write({"x": 1}, 1)
-        for action in (lambda: Writer(out), lambda: early.write({"x": 0}, 0)):
-            with pytest.raises(RuntimeError, match="Another run"):
-                action()
-    early.close()
+        in_child(intrude)
+    with Writer(out) as early, (out / ".chainer_tb.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # As another process would, after `early` was made.
+        with pytest.raises(RuntimeError, match="Another run"):
+            early.write({"x": 0}, 0)
     assert scalars(out) == {"x": [(1, 1)]}
 
 
@@ -227,7 +232,7 @@ def test_loading_alone_takes_the_folder_back(out, tmp_path):
 def test_a_snapshot_from_before_the_first_step_still_resumes_by_step(out, tmp_path):
     with Writer(out) as writer:
         writer.write({"x": 1}, 1)
-        writer.write({"stale": 1}, 1)
+        writer.write({"x": 1, "stale": 1}, 2)
     with Writer(out) as writer:
         save_npz(str(tmp_path / "saved"), writer)
     with Writer(out) as writer:
