@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from itertools import compress
-from typing import Any, Iterable, Mapping, NamedTuple
+from operator import itemgetter
+from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from .._numbers import MAX_STEP, as_number, is_number, whole_step
 from .._selection import Selection
@@ -20,10 +20,11 @@ _MAX_PLANS = 1024
 class _Plan(NamedTuple):
     """How to write every entry that has certain keys with values of certain types."""
 
-    #: The keys, then the types.
-    signature: tuple[object, ...]
+    keys: list[str]
+    types: list[type]
     tags: list[str]
-    chosen: list[bool]
+    #: Gives the values that are written.
+    pick: Callable[[Entry], Iterable[float]]
     body: encoding.ScalarBody | None
 
 
@@ -38,7 +39,7 @@ class Curves:
         self._selection = selection
         self._step = step
         self._warn = warn
-        self._plan = _Plan((), [], [], None)
+        self._plan = _Plan([], [], [], lambda entry: (), None)
         self._plans: dict[tuple[object, ...], _Plan] = {}
 
     def writes(self, key: str) -> bool:
@@ -74,29 +75,27 @@ class Curves:
                 elapsed = as_number(elapsed)
             when = started + elapsed if elapsed is not None and math.isfinite(elapsed) else now
 
-            values = entry.values()
-            signature = (*entry, *map(type, values))
-            plan: _Plan | None = self._plan
-            if signature != self._plan.signature:
-                plan = self._plans.get(signature)
-            if plan is None:
-                entry = _plain(entry)
-                values, plan = entry.values(), self._make_plan(entry)
-            self._plan = plan
-            if plan.body is not None:
-                events.append(encoding.event(when, step, plan.body(compress(values, plan.chosen))))
-                tags.log(plan.tags, step)
+            keys, types, logged, pick, body = self._plan
+            if [*entry] != keys or [*map(type, entry.values())] != types:
+                if _signature(entry) not in self._plans:
+                    entry = _plain(entry)
+                keys, types, logged, pick, body = self._plan = self._plan_for(entry)
+            if body is not None:
+                events.append(encoding.event(when, step, body(pick(entry))))
+                tags.log(logged, step)
         return events
 
-    def _make_plan(self, entry: Entry) -> _Plan:
-        signature = (*entry, *map(type, entry.values()))
+    def _plan_for(self, entry: Entry) -> _Plan:
+        signature = _signature(entry)
         if signature not in self._plans:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
-            chosen = [self.writes(str(k)) and self._is_number(k, v) for k, v in entry.items()]
-            tags = [_tag(key) for key in compress(entry, chosen)]
+            keys = [k for k, v in entry.items() if self.writes(str(k)) and self._is_number(k, v)]
+            tags = [_tag(key) for key in keys]
+            pick = itemgetter(*keys) if len(keys) > 1 else lambda entry: [entry[k] for k in keys]
             body = encoding.ScalarBody(tags) if tags else None
-            self._plans[signature] = _Plan(signature, tags, chosen, body)
+            types = [*map(type, entry.values())]
+            self._plans[signature] = _Plan([*entry], types, tags, pick, body)
         return self._plans[signature]
 
     def _is_number(self, key: str, value: object) -> bool:
@@ -125,6 +124,10 @@ class Curves:
             f"A log entry has {entry.get(self._step)!r:.40} as its {self._step!r}. A step is a "
             "whole number from 0 up, so such entries are skipped.",
         )
+
+
+def _signature(entry: Entry) -> tuple[object, ...]:
+    return (*entry, *map(type, entry.values()))
 
 
 def _tag(key: object) -> str:

@@ -21,7 +21,7 @@ from .._values.render import render
 from .._warnings import WarnOnce
 from .attempts import Attempts, UnfinishedError
 from .pending import Action, Pending
-from .policy import Policy, Write
+from .policy import Policy
 from .run import Run
 from .state import RunState
 
@@ -140,22 +140,13 @@ class Recorder:
         with self.lock:
             self._pending.add_action(action)
 
-    def update(self, then: Callable[[Run], None] | None = None, force: bool = False) -> None:
+    def update(self, then: Action | None = None, force: bool = False) -> None:
         """Writes the log's new entries and all that waits, and after that calls `then`."""
-
-        def drain(run: Run, _: None) -> None:
-            failure = self._pending.drain(run, self._policy, force)
-            if failure is not None and run.is_deleted():
-                raise failure
-            if failure is not None:
-                self._attempts.warn(failure)
-            if then is not None:
-                then(run)
-
         with self.lock:
             if self._enabled and not self._is_closed:
-                self._check_at = 0.0 if force else self._check_at
-                self._attempts.run(self._work, force, drain, None)
+                if force:
+                    self._check_at = 0.0
+                self._attempts.run(self._work, force, self._drain, (then, force))
 
     def checkpoint(self) -> RunState | None:
         """Syncs everything to the disk, and returns the state."""
@@ -222,7 +213,7 @@ class Recorder:
         self._state, self._pending = self.state(), Pending()
         self._close_run()
 
-    def _work(self, job: Callable[[Run, Any], None], argument: Write | None) -> None:
+    def _work(self, job: Callable[[Run, Any], None], argument: object) -> None:
         run = self._run
         if run is None or time.monotonic() > self._check_at:
             run = self._checked_run()
@@ -234,6 +225,16 @@ class Recorder:
                 raise
             self._check_at = 0.0
             self._work(job, argument)
+
+    def _drain(self, run: Run, options: tuple[Action | None, bool]) -> None:
+        then, force = options
+        failure = self._pending.drain(run, self._policy, force) if self._pending.has_items else None
+        if failure is not None:
+            if run.is_deleted():
+                raise failure
+            self._attempts.warn(failure)
+        if then is not None:
+            then(run)
 
     def _checked_run(self) -> Run:
         """The run, open and configured. Once a second, this notices a deleted folder."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from typing import Any, Iterable
+from typing import Any, Sequence
 
 from crc32c import crc32c
 
@@ -20,7 +20,8 @@ def masked(crc: Any) -> Any:
 
 
 def checksum(data: bytes) -> bytes:
-    return _pack_checksum(masked(crc32c(data)))
+    crc = crc32c(data)  # `masked` is spelled out, since this runs for every record.
+    return _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -35,8 +36,10 @@ def length_in(head: bytes) -> int | None:
     return length if head == _head(length) else None
 
 
-def frame(payloads: Iterable[bytes]) -> bytes:
+def frame(payloads: Sequence[bytes]) -> bytes:
     """The records that hold `payloads`."""
+    if len(payloads) == 1:
+        return _head(len(payloads[0])) + payloads[0] + checksum(payloads[0])
     parts: list[bytes] = []
     for payload in payloads:
         parts += (_head(len(payload)), payload, checksum(payload))
