@@ -9,14 +9,14 @@ from chainer.training import Trainer
 
 from . import internals
 
-#: Takes the iterator's place in the updater, and a function that fetches the batch.
+#: Takes the iterator's index in the updater, and a function that fetches the batch.
 Around = Callable[[int, Callable[[], Any]], Any]
 
 _set_class = vars(object)["__class__"].__set__
 
 
 class Taps:
-    """Puts `around` around each fetch until `remove`. The main iterator has place 0.
+    """Puts `around` around each fetch until `remove`. The main iterator has index 0.
 
     An updater may hold its iterators anywhere and call either `next`, so each gets a subclass for
     the while. It stays the same object, and copies and pickles as its own class.
@@ -25,10 +25,10 @@ class Taps:
     def __init__(self, trainer: Trainer, around: Around) -> None:
         self._around = around
         self._tapped = []
-        for place, iterator in enumerate(internals.iterators_of(trainer.updater)):
+        for index, iterator in enumerate(internals.iterators_of(trainer.updater)):
             with contextlib.suppress(TypeError):  # A generator cannot change its class.
                 if "_chainer_tb_arounds" not in vars(type(iterator)):
-                    _set_class(iterator, _subclass(iterator, place))
+                    _set_class(iterator, _subclass(iterator, index))
                 iterator._chainer_tb_arounds.append(around)
                 self._tapped.append(iterator)
 
@@ -40,7 +40,7 @@ class Taps:
                 _set_class(iterator, iterator.__class__)
 
 
-def _subclass(iterator: Any, place: int) -> Any:
+def _subclass(iterator: Any, index: int) -> Any:
     original: Any = type(iterator)
     arounds: list[Around] = []
     is_inside = False
@@ -50,7 +50,7 @@ def _subclass(iterator: Any, place: int) -> Any:
             def through(depth: int) -> Any:
                 if depth == len(arounds):
                     return method(self, *args, **kwargs)
-                return arounds[depth](place, lambda: through(depth + 1))
+                return arounds[depth](index, lambda: through(depth + 1))
 
             nonlocal is_inside
             if is_inside or self is not iterator:  # `next` may call `__next__`.

@@ -35,7 +35,7 @@ SAMPLES = {
     "pr_curves": 100,
 }
 _PROJECTOR_SECONDS = 10
-#: A server that files keep misleading is up for this many times as long as it took to start.
+#: The least time between restarts, as a multiple of the start-up time.
 _UPTIME = 3
 
 

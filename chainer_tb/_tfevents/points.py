@@ -54,7 +54,7 @@ _BY_PLUGIN = {"text": Kind.TEXT, "mesh": Kind.MESH, "pr_curves": Kind.PR_CURVE}
 
 
 def embedding_marker(key: str) -> bytes:
-    """Gives an embedding, which lives in files, its place in time. TensorBoard skips it."""
+    """Records when an embedding's files were written. TensorBoard skips this event."""
     body: bytes = Event(log_message={"message": json.dumps(key)}).SerializeToString()
     return body
 

@@ -1,4 +1,4 @@
-"""Follows a LogReport through a trainer's life, on behalf of a sink."""
+"""Passes a LogReport's new entries to a sink, from the start of training to its end."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ PRIORITY = -50
 
 
 class Sink:
-    """Where the entries go. Its methods stand in the order of a run."""
+    """Where the entries go. A run calls its methods in about this order."""
 
     #: True while `end_iteration` has something to do. Most iterations should cost no call.
     has_more: object = False
@@ -31,7 +31,7 @@ class Sink:
         raise NotImplementedError
 
     def open(self) -> None:
-        """Goes back to the place that was loaded, or else to the start."""
+        """Restores the state that was loaded. Without one, it begins a new run."""
         raise NotImplementedError
 
     def forward(self) -> None:
@@ -39,23 +39,23 @@ class Sink:
         raise NotImplementedError
 
     def end_iteration(self) -> None:
-        """Passes on what else the iteration brought. For a snapshot, this comes early as well."""
+        """Passes on the values that were reported. It is also called before a snapshot."""
 
     def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
-        """What a snapshot keeps. Unless it `may_write`, it has interrupted one of these methods."""
+        """The state for a snapshot. `may_write` is False if the sink is busy or not open."""
         return {"place": {}}
 
     def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
-        """Lets go of what `open` took, and notes the place that the next `open` goes back to."""
+        """Releases what `open` took, and keeps the saved state for the next `open`."""
 
     def close(self, error: BaseException | None, is_open: bool) -> None:
-        """Passes on what is left, and lets go. `error` is what ended training."""
+        """Passes on what is left, and closes. `error` is what ended training."""
 
 
 class Phase(enum.Enum):
     IDLE = "No trainer is running."
     READY = "The sink is prepared. `snapshot(autoload=True)` loads only now."
-    OPEN = "The sink is at its place in the log."
+    OPEN = "The sink is restored, and takes new entries."
     BUSY = "The sink is at work, so only a signal handler can be calling."
 
 
@@ -177,7 +177,7 @@ class LogFollower(Listener):
         self._do(self._sink.open)
 
     def _do(self, work: Callable[[], object]) -> None:
-        """The sink is open after `work`, unless that was to open it and has failed."""
+        """Calls `work` in the BUSY phase. If it raises, the phase is again what it was."""
         after, self._phase = self._phase, _BUSY
         try:
             work()
@@ -206,7 +206,7 @@ def is_rank_zero(trainer: Trainer) -> bool:
 
 
 class LogExtension(chainer.training.Extension):  # type: ignore[misc]
-    """The trainer's view of a follower. Its trigger and priority change only when it writes."""
+    """An extension over a follower. Its trigger and priority affect only when it writes."""
 
     trigger = staticmethod(every_iteration)
     priority = PRIORITY

@@ -1,4 +1,4 @@
-"""Hears of the start and the true end of each iteration.
+"""Tells listeners when each iteration begins, and when every extension has run.
 
 An extension is called only when its trigger fires, and only in the order of its priority. But the
 trainer opens `reporter.scope` around every iteration, so wrapping that misses nothing, Ctrl-C
@@ -24,7 +24,7 @@ _LOOP = "_chainer_tb_loop"
 class Listener:
     """A part of an extension. None of these calls ever interrupts another."""
 
-    #: The higher, the later it hears of a start and the earlier of an end.
+    #: `end` is called in the order of priority, highest first, and `begin` in the reverse order.
     priority: float = 0
     loop: Loop
 
@@ -55,7 +55,7 @@ class ListeningExtension(chainer.training.Extension):  # type: ignore[misc]
 
 
 class Loop:
-    """The one wrap around a trainer's `reporter.scope`. It goes with its last listener."""
+    """The one wrap around a trainer's `reporter.scope`. It is removed with its last listener."""
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer

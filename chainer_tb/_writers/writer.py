@@ -81,7 +81,7 @@ class Writer:
         self._share.flush()
 
     def close(self) -> None:
-        """Lets go of the folder. Writing again after this is a new start.
+        """Releases the folder. Writing again after this is a new start.
 
         Called while an exception is being handled, as in ``finally``, it marks the run as failed.
         """
