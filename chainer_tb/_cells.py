@@ -13,6 +13,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def cell(value: Any) -> str:
+    if type(value) is float:
+        return repr(value)
     if value is None:
         return ""
     if isinstance(value, (int, np.integer, np.bool_)):

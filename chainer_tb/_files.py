@@ -39,6 +39,14 @@ def local_paths(paths: object, argument: str) -> list[Path]:
     return found
 
 
+def names_in(folder: Path) -> list[str]:
+    """The names in a folder, which need not exist."""
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def token() -> str:
     """Eight random hex digits, drawn without touching a generator that training may use."""
     return os.urandom(4).hex()
@@ -46,12 +54,15 @@ def token() -> str:
 
 def check_writable(folder: Path, argument: str) -> None:
     """Says why `folder`, which need not exist, cannot hold our files. Leaves nothing behind."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    nearest = folder.absolute()
+    while not nearest.exists() and nearest != nearest.parent:
+        nearest = nearest.parent
     first, second = _temporary(nearest), _temporary(nearest)
     way_out = f"Make it writable or choose another {argument}."
     try:
         try:
-            first.write_bytes(b".")
+            with io.FileIO(first, "w") as file:
+                file.write(b".")
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 return  # Room may come. Until then, it costs a warning.
@@ -60,8 +71,8 @@ def check_writable(folder: Path, argument: str) -> None:
             "Its file system cannot rename or append. Choose a local folder as "
             f"{argument}, and copy or sync that."
         )
-        first.replace(second)
-        with io.FileIO(str(second), "a") as file:
+        os.replace(first, second)
+        with io.FileIO(second, "a") as file:
             file.write(b".")
     except OSError as error:
         message = f"Cannot write to the folder {folder}: {error.strerror}. {way_out}"
@@ -77,19 +88,20 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
     If `durable`, it also survives a power cut.
     """
-    temporary = _temporary(path.parent)
+    folder = os.path.dirname(path) or os.curdir
+    temporary = _temporary(folder)
     try:
-        with temporary.open("xb") as file:
+        with open(temporary, "xb") as file:
             yield file
             if durable:
                 file.flush()
                 sync(file.fileno())
-        temporary.replace(path)
+        os.replace(temporary, path)
     except BaseException:
         remove(temporary)
         raise
     if durable:
-        sync_folder(path.parent)
+        sync_folder(folder)
 
 
 def copy_part(source: Path, start: int, end: int, target: Path) -> None:
@@ -120,9 +132,9 @@ def shorten(path: Path, size: int) -> None:
     copy_part(path, 0, size, path)
 
 
-def remove(path: Path) -> None:
+def remove(path: Path | str) -> None:
     with contextlib.suppress(OSError):
-        path.unlink()
+        os.unlink(path)
 
 
 def sync(descriptor: int) -> None:
@@ -130,7 +142,7 @@ def sync(descriptor: int) -> None:
         os.fsync(descriptor)
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path | str) -> None:
     """Makes new names in `folder` survive a power cut, where the file system allows it."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
@@ -147,8 +159,9 @@ def write_all(file: io.FileIO, data: bytes) -> None:
         done += file.write(memoryview(data)[done:])
 
 
-def _temporary(folder: Path) -> Path:
-    return folder / TEMPORARY.replace("*", token())
+def _temporary(folder: Path | str) -> str:
+    """A string, since making a `Path` takes as long as creating a small file."""
+    return os.path.join(folder, TEMPORARY.replace("*", token()))
 
 
 @contextlib.contextmanager

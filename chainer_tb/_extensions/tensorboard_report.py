@@ -125,7 +125,7 @@ class TensorboardSink(Sink):
                 sharing.refuse_writers(folder)
         self._loop, self._source, self._enabled = loop, source, enabled
         policy = LogPolicy(
-            self._curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn
+            self._curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
         )
         self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
         self._recorder.configure(self.hparams, self.charts)

@@ -41,11 +41,13 @@ class Attempts:
     Attributes:
         is_busy: An attempt is running, or the last one was cut short.
         has_failed: The last attempt met a disk that failed.
+        started: When the last attempt began, by `time.monotonic`.
         fatal: The errors that are raised to the caller, and not turned into a warning.
     """
 
     def __init__(self, path: Path, close: Callable[[], None], warn: WarnOnce) -> None:
         self.is_busy = self.has_failed = False
+        self.started = 0.0
         self.fatal: tuple[type[Exception], ...] = ()
         self._path = path
         self._close = close
@@ -58,14 +60,14 @@ class Attempts:
             return False
         if self.is_busy and self.is_reentered():
             return False
-        must_close, self.is_busy, started = self.is_busy, True, time.monotonic()
+        must_close, self.is_busy, self.started = self.is_busy, True, time.monotonic()
         try:
             if must_close:
                 self._close()
                 must_close = False
             work(*args)
         except (OSError, BusyError, UnfinishedError) as error:
-            self._backoff.note_failure(started)
+            self._backoff.note_failure(self.started)
             self.has_failed = True
             self.is_busy = must_close or isinstance(error, UnfinishedError)
             if isinstance(error, self.fatal):
@@ -80,8 +82,9 @@ class Attempts:
         if not self.is_busy:
             return False
         frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        # A call of `run` that has set this variable is past its checks, and at work.
         attempts = (frame.f_locals for frame in frames if frame.f_code is Attempts.run.__code__)
-        return any(each["self"] is self and "started" in each for each in attempts)
+        return any(each["self"] is self and "must_close" in each for each in attempts)
 
     def warn(self, error: Exception) -> None:
         self._warn(

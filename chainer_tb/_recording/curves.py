@@ -28,6 +28,10 @@ class _Plan(NamedTuple):
     body: encoding.ScalarBody | None
 
 
+#: Until the first entry. It holds no lambda, so the extension can be pickled before training.
+_NO_PLAN = _Plan([], [], [], itemgetter(0), None)
+
+
 class Curves:
     """Encodes the keys in `selection`, with the key `step` on the x axis and `clock` as time."""
 
@@ -39,7 +43,7 @@ class Curves:
         self._selection = selection
         self._step = step
         self._warn = warn
-        self._plan = _Plan([], [], [], lambda entry: (), None)
+        self._plan = _NO_PLAN
         self._plans: dict[tuple[object, ...], _Plan] = {}
 
     def writes(self, key: str) -> bool:
@@ -81,7 +85,7 @@ class Curves:
                     entry = _plain(entry)
                 keys, types, logged, pick, body = self._plan = self._plan_for(entry)
             if body is not None:
-                events.append(encoding.event(when, step, body(pick(entry))))
+                events.append(body.event(when, step, pick(entry)))
                 tags.log(logged, step)
         return events
 

@@ -37,8 +37,8 @@ class LogPolicy(Policy):
         warn: WarnOnce,
     ) -> None:
         self._forwarded = 0
-        #: The events of the next entries, if the disk refused them, and how many entries.
-        self._refused: tuple[list[bytes], int] | None = None
+        #: The events of the next entries, and how many entries. They stay until they are written.
+        self._encoded: tuple[list[bytes], int] | None = None
         self._curves = curves
         self._get_log = get_log
         self._get_elapsed = get_elapsed
@@ -68,7 +68,7 @@ class LogPolicy(Policy):
         else:
             run.recount()
             self._forwarded = self._count_written(log, run.tags.logged)
-        self._refused = None
+        self._encoded = None
         run.begin_status()
         with contextlib.suppress(OSError):
             run.append(-1, [])  # Live readers learn of the resume from a new file.
@@ -79,16 +79,16 @@ class LogPolicy(Policy):
     def catch_up(self, run: Run) -> None:
         log = self._get_log()
         while self._forwarded < len(log):
-            if self._refused is None:
+            if self._encoded is None:
                 entries = log[self._forwarded : self._forwarded + _BATCH]
                 if run.tags.reported:
                     self._claim(run, entries)
                 now = time.time()
                 events = self._curves.encode(entries, run.tags, now - self._get_elapsed(), now)
-                self._refused = events, len(entries)
-            events, count = self._refused
+                self._encoded = events, len(entries)
+            events, count = self._encoded
             run.append(run.tags.highest_logged, events)
-            self._forwarded, self._refused = self._forwarded + count, None
+            self._forwarded, self._encoded = self._forwarded + count, None
 
     def write(self, run: Run, write: Write) -> None:
         step, when, values = write

@@ -146,7 +146,8 @@ class Recorder:
             if self._enabled and not self._is_closed:
                 if force:
                     self._check_at = 0.0
-                self._attempts.run(self._work, force, self._drain, (then, force))
+                job = self._drain if then or self._pending.has_items else None
+                self._attempts.run(self._work, force, job, (then, force))
 
     def checkpoint(self) -> RunState | None:
         """Syncs everything to the disk, and returns the state."""
@@ -213,13 +214,14 @@ class Recorder:
         self._state, self._pending = self.state(), Pending()
         self._close_run()
 
-    def _work(self, job: Callable[[Run, Any], None], argument: object) -> None:
+    def _work(self, job: Callable[[Run, Any], None] | None, argument: object) -> None:
         run = self._run
-        if run is None or time.monotonic() > self._check_at:
+        if run is None or self._attempts.started >= self._check_at:
             run = self._checked_run()
         try:
             self._policy.catch_up(run)
-            job(run, argument)
+            if job is not None:
+                job(run, argument)
         except OSError:
             if not run.is_deleted():
                 raise
@@ -228,7 +230,7 @@ class Recorder:
 
     def _drain(self, run: Run, options: tuple[Action | None, bool]) -> None:
         then, force = options
-        failure = self._pending.drain(run, self._policy, force) if self._pending.has_items else None
+        failure = self._pending.drain(run, self._policy, force)
         if failure is not None:
             if run.is_deleted():
                 raise failure

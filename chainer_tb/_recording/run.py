@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import time
 from pathlib import Path
-from typing import AbstractSet, Callable, Iterable, Iterator
+from typing import AbstractSet, Any, Callable, Iterable, Iterator, Mapping
 
 from .._compat import wandb_sync
 from .._dashboards import projector
@@ -85,8 +85,10 @@ class Run:
             self.finish_revision()
             if state is None or (state.waiting and self.continues(state)):
                 saved, listed = state, projector.listed_in(folder.path)
+                history = as_found(folder)
+                is_empty = saved is None and not (history or listed)  # Nothing to count.
                 state = dataclasses.replace(
-                    state or RunState(), history=as_found(folder), complete=False, embeddings=listed
+                    state or RunState(), history=history, complete=is_empty, embeddings=listed
                 )
             position, found = rewinding.rewind(folder, self._author, state.history, aside)
             self.appender.go_to(position)
@@ -207,8 +209,8 @@ class Run:
                 continue
             events.append(encoding.event(when, step, points.MARK + body if key in marked else body))
         if numbers:
-            body = encoding.scalar_body(tuple(numbers))(numbers.values())
-            events.insert(0, encoding.event(when, step, body))
+            packer = encoding.scalar_body(tuple(numbers))
+            events.insert(0, packer.event(when, step, numbers.values()))
         self.append(step, events)
         for key in kinds:
             if key in reported:
@@ -216,6 +218,25 @@ class Run:
             else:
                 reported[key] = Tag(kinds[key], step)
         return kinds
+
+    def add_numbers(self, step: int, when: float, values: Mapping[str, Any]) -> bool:
+        """A quicker `add` for the usual write, of numbers under keys that exist.
+
+        Returns False, and writes nothing, for any other write.
+        """
+        reported = self.tags.reported
+        for key in values:
+            tag = reported.get(key)
+            if tag is None or tag.kind is not _NUMBER or type(values[key]) is not float:
+                return False
+        if not values or self.tags.layout.is_stale:
+            return False
+        event = encoding.scalar_body(tuple(values)).event(when, step, values.values())
+        self.appender.write(step, records.frame_one(event))
+        self.count += 1
+        for key in values:
+            reported[key].add(step)
+        return True
 
     def append(self, step: int, events: list[bytes], can_wait: bool = True) -> None:
         """Writes events with steps up to `step`, after the chart layout if that has changed.

@@ -31,6 +31,7 @@ def read(folder: Path) -> str | None:
 
 def write(folder: Path, word: str) -> None:
     # Removed first: a full disk must not leave the old word, and ext4 flushes on a replacement.
-    remove(folder / _NAME)
-    with contextlib.suppress(OSError), replacing(folder / _NAME, durable=False) as file:
+    path = folder / _NAME
+    remove(path)
+    with contextlib.suppress(OSError), replacing(path, durable=False) as file:
         file.write(json.dumps({"ended": word}).encode())

@@ -108,7 +108,8 @@ class StepPolicy(Policy):
                 break
         else:
             if start.is_training and not (self._needs_edit or self._step_0_keys):
-                for key in run.add(step, when, values):
+                is_written = run.add_numbers(step, when, values)
+                for key in values if is_written else run.add(step, when, values):
                     written[key] = step
                 return
         self._write_with_edits(run, step, when, values)

@@ -36,7 +36,7 @@ class Appender:
         self._open_files: dict[str, io.FileIO] = {}
         #: The file that takes appends. While it is None, the next write starts a new one.
         self._file: io.FileIO | None = None
-        self._file_id, self._end = "", 0
+        self._file_id, self._end, self._synced_end = "", 0, 0
         self._failed_size = math.inf
         self._has_partial_record = False
 
@@ -82,8 +82,9 @@ class Appender:
 
     def sync(self) -> None:
         """Makes what was written survive a power cut."""
-        if self._file is not None:
+        if self._file is not None and self._end > self._synced_end:
             _files.sync(self._file.fileno())
+            self._synced_end = self._end
 
     def is_appending(self) -> bool:
         return self._file is not None
@@ -131,7 +132,8 @@ class Appender:
 
     def _open(self, file_id: str) -> None:
         file = self._open_files[file_id] = io.FileIO(str(self._folder.file(file_id)), "a+")
-        self._file_id, self._end = file_id, file.seek(0, io.SEEK_END)
+        self._end = self._synced_end = file.seek(0, io.SEEK_END)
+        self._file_id = file_id
         self._file = file
 
     def _drop_partial_record(self) -> None:

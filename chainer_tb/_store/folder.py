@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 import socket
 import time
 from pathlib import Path
 from typing import Iterable
 
-from .._files import token
+from .._files import names_in, token
 
 #: The author of what a trainer writes. Each converted log is an author of its own.
 TRAINING = "run"
@@ -61,8 +60,7 @@ class RunFolder:
         return f"{number:010d}.{host}.chainer_tb.{author}.{token()}"
 
     def _event_names(self) -> list[str]:
-        names = os.listdir(self.path) if self.path.is_dir() else []
-        return sorted(name for name in names if "tfevents" in name)
+        return sorted(name for name in names_in(self.path) if "tfevents" in name)
 
     def is_ours(self, name: str) -> bool:
         return (

@@ -20,8 +20,11 @@ def read_records(path: Path, start: int = 0, end: int | None = None) -> Iterator
     left = (size if end is None else min(size, end)) - start
     with path.open("rb") as file:
         file.seek(start)
+        last_head, length = b"", None
         while left >= records.OVERHEAD:
-            length = records.length_in(file.read(records.HEAD_SIZE))
+            head = file.read(records.HEAD_SIZE)
+            if head != last_head:  # Most records are as long as the one before.
+                last_head, length = head, records.length_in(head)
             if length is None or length + records.OVERHEAD > left:
                 return
             payload = file.read(length)
@@ -52,7 +55,7 @@ def data_events(
 
 
 def events_of(folder: RunFolder, history: History) -> Iterator[bytes]:
-    """The events of a history that is in place."""
+    """The events of a history that the folder's files hold."""
     return (event for file in history for event, _ in data_events(folder, *file))
 
 

@@ -42,7 +42,7 @@ class Lock:
     def __init__(self, path: Path, guarded: Path) -> None:
         self._file = io.FileIO(str(path), "a")
         _held.add(self)
-        # A worker that was forked a moment ago, or a conversion, lets go very soon.
+        # A worker that was forked a moment ago, or a conversion, releases it very soon.
         for _ in range(_TRIES):
             if _try(self._file):
                 return
@@ -71,7 +71,7 @@ class Lock:
             return lock
         fresh = path.with_name(f"{path.name}.{token()}")
         own = cls(fresh, guarded)
-        fresh.replace(path)
+        os.replace(fresh, path)
         lock.release()
         return own
 

@@ -5,19 +5,21 @@ The caller holds the folder's lock. A crash at any moment loses nothing.
 
 from __future__ import annotations
 
+import fnmatch
 import itertools
 import json
+import os
 import time
 from pathlib import Path
 from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
-from .._files import TEMPORARY, remove, replacing, shorten, sync_folder
+from .._files import TEMPORARY, names_in, remove, replacing, shorten, sync_folder
 from .._tfevents import encoding, records
 from .folder import RunFolder
 from .history import History, data_events, events_of, read_records
 from .set_aside import SetAside, pieces_of
 
-#: Takes an event's number in the history and the event. Returns what should stand in its place.
+#: Takes an event's number in the history and the event. Returns the events that replace it.
 Edit = Callable[[int, bytes], Sequence[bytes]]
 
 _MOVED = ".chainer_tb.moved"
@@ -25,7 +27,7 @@ _PLAN = ".chainer_tb.revision"
 
 
 class Position(NamedTuple):
-    """Where writing goes on."""
+    """The history after a change, from which appending continues."""
 
     history: History
     #: The highest step in it, or -1.
@@ -39,7 +41,8 @@ def rewind(
 
     Also returns False if only the start of it could be found.
     """
-    own = set(folder.own_ids())
+    ids = folder.history_ids()
+    own = set(ids)
     kept: dict[str, int] = {}
     missing: list[tuple[str, int, int]] = []  # A file's id, and two offsets in it.
     highest = -1
@@ -49,18 +52,19 @@ def rewind(
                 highest = max(highest, encoding.step_of(event))
         if kept.get(file_id, 0) < length:
             missing.append((file_id, kept.get(file_id, 0), length))
-    for file_id in reversed(folder.history_ids()):
+    for file_id in reversed(ids):
         aside.cut(file_id, kept.get(file_id, 0))
-    new_id = folder.new_id(author, after=dict(history))
-    events = _bring_back(folder, missing)
-    kept[new_id], highest = _write_file(folder.file(new_id), events, highest)
+    if missing:
+        new_id = folder.new_id(author, after=dict(history))
+        events = _bring_back(folder, missing)
+        kept[new_id], highest = _write_file(folder.file(new_id), events, highest)
     return _position(kept, highest), not missing
 
 
 def plan_revision(
     folder: RunFolder, author: str, history: History, edit: Edit, aside: SetAside
 ) -> Position:
-    """Prepares an edit of a history that is in place. `finish_revision` carries it out.
+    """Prepares an edit of the folder's current history. `finish_revision` carries it out.
 
     A file can only lose its end. So from the first change that is not at the end of its file,
     the rest of the history moves to a new file. Only this step needs room on the disk.
@@ -87,18 +91,20 @@ def cancel_revision(folder: RunFolder) -> None:
 
 def finish_revision(folder: RunFolder) -> None:
     """Carries out the planned revision, if there is one, and clears what a crash left."""
-    plan, moved = folder.path / _PLAN, folder.path / _MOVED
-    if plan.exists():
+    names = names_in(folder.path)
+    if _PLAN in names:
+        plan, moved = folder.path / _PLAN, folder.path / _MOVED
         steps = json.loads(plan.read_bytes())
         for file_id in folder.history_ids():
             if file_id in steps["keep"]:
                 shorten(folder.file(file_id), steps["keep"][file_id])
         if moved.exists():
-            moved.replace(folder.file(steps["moved_to"]))
+            os.replace(moved, folder.file(steps["moved_to"]))
         plan.unlink()
         sync_folder(folder.path)
-    for leftover in (moved, *folder.path.glob(TEMPORARY)):
-        remove(leftover)
+    for name in names:
+        if name == _MOVED or fnmatch.fnmatch(name, TEMPORARY):
+            remove(folder.path / name)
 
 
 def _split(

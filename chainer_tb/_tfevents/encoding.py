@@ -9,16 +9,19 @@ from __future__ import annotations
 import functools
 import math
 import struct
-from typing import Any, Iterable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.proto.summary_pb2 import Summary, SummaryMetadata
+from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.proto.tensor_pb2 import TensorProto
+from tensorboardX.proto.types_pb2 import DT_STRING
 
 _pack_time = struct.Struct("<BdB").pack
 _pack_two, _pack_three = struct.Struct("2B").pack, struct.Struct("3B").pack
 _BYTES = [bytes([number]) for number in range(256)]
 _STEP_AT = 10
+#: The number of an Event's `summary` field.
+_SUMMARY = 5
 _VERSION: bytes = Event(file_version="brain.Event:2").SerializeToString()
 _START: bytes = Event(session_log=SessionLog(status=SessionLog.START)).SerializeToString()
 _HEADERS = _VERSION, _START
@@ -92,18 +95,18 @@ def valid_text(text: str) -> str:
 
 
 def summary_body(*values: Summary.Value) -> bytes:
-    body: bytes = Event(summary=Summary(value=values)).SerializeToString()
-    return body
+    return field(_SUMMARY, Summary(value=values).SerializeToString())
 
 
 def plugin_value(tag: str, plugin: str, tensor: TensorProto, content: bytes = b"") -> Summary.Value:
     """A value for the dashboard called `plugin`."""
-    data = SummaryMetadata.PluginData(plugin_name=plugin, content=content)
-    return Summary.Value(tag=tag, metadata=SummaryMetadata(plugin_data=data), tensor=tensor)
+    value = Summary.Value(tag=tag, tensor=tensor)
+    value.metadata.plugin_data.plugin_name, value.metadata.plugin_data.content = plugin, content
+    return value
 
 
 def string_tensor(data: bytes) -> TensorProto:
-    return TensorProto(dtype="DT_STRING", string_val=[data], tensor_shape={})
+    return TensorProto(dtype=DT_STRING, string_val=[data], tensor_shape={})
 
 
 def value_sizes(body: bytes) -> list[int]:
@@ -125,17 +128,29 @@ class ScalarBody:
         ]
         heads[0] = b"\x2a" + _varint(sum(len(head) + 4 for head in heads)) + heads[0]
         self.heads = tuple(heads)
-        self._pack = struct.Struct("<" + "".join(f"{len(head)}sf" for head in heads)).pack
-        self._fields: list[Any] = [field for head in heads for field in (head, 0.0)]
+        #: By the size of the step, which is a varint.
+        self._packs: list[Callable[..., bytes] | None] = [None] * 10
+        self._fields: list[Any] = [0x09, 0.0, 0x10, b""]
+        self._fields += (field for head in heads for field in (head, 0.0))
 
     def __call__(self, numbers: Iterable[float]) -> bytes:
+        return body_of(self.event(0.0, 0, numbers))
+
+    def event(self, wall_time: float, step: int, numbers: Iterable[float]) -> bytes:
+        """The whole event. It takes a single `pack`, since this runs for every write."""
         fields = self._fields.copy()
-        fields[1::2] = numbers
+        fields[1], fields[3], fields[5::2] = wall_time, _varint(step), numbers
+        pack = self._packs[len(fields[3])] or self._add_pack(len(fields[3]))
         try:
-            return self._pack(*fields)
+            return pack(*fields)
         except (OverflowError, struct.error):
-            fields[1::2] = [_saturate(number) for number in fields[1::2]]
-            return self._pack(*fields)
+            fields[5::2] = [_saturate(number) for number in fields[5::2]]
+            return pack(*fields)
+
+    def _add_pack(self, step_size: int) -> Callable[..., bytes]:
+        layout = f"<BdB{step_size}s" + "".join(f"{len(head)}sf" for head in self.heads)
+        pack = self._packs[step_size] = struct.Struct(layout).pack
+        return pack
 
 
 @functools.lru_cache(maxsize=256)

@@ -20,8 +20,7 @@ def masked(crc: Any) -> Any:
 
 
 def checksum(data: bytes) -> bytes:
-    crc = crc32c(data)  # `masked` is spelled out, since this runs for every record.
-    return _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return _pack_checksum(masked(crc32c(data)))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -36,11 +35,13 @@ def length_in(head: bytes) -> int | None:
     return length if head == _head(length) else None
 
 
+def frame_one(payload: bytes) -> bytes:
+    """The record that holds `payload`. `checksum` is spelled out, since every write comes here."""
+    crc = crc32c(payload)
+    tail = _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return b"".join((_head(len(payload)), payload, tail))
+
+
 def frame(payloads: Sequence[bytes]) -> bytes:
     """The records that hold `payloads`."""
-    if len(payloads) == 1:
-        return _head(len(payloads[0])) + payloads[0] + checksum(payloads[0])
-    parts: list[bytes] = []
-    for payload in payloads:
-        parts += (_head(len(payload)), payload, checksum(payload))
-    return b"".join(parts)
+    return frame_one(payloads[0]) if len(payloads) == 1 else b"".join(map(frame_one, payloads))

@@ -236,11 +236,16 @@ def test_a_mount_without_fsync_or_truncate_is_exact(out, monkeypatch, lacks, cod
     assert_exact(out / "tb", log_of(train(out, 4, TensorboardReport(), CSVReport(), resume=3)))
 
 
-@pytest.mark.parametrize("lacks", ["pathlib.Path.replace", "io.FileIO"])
+@pytest.mark.parametrize("lacks", ["os.replace", "io.FileIO"])
 @pytest.mark.parametrize("extension", [TensorboardReport, CSVReport])
 def test_a_mount_without_rename_or_append_is_refused(out, monkeypatch, lacks, extension):
+    def unless_creating(path, mode_or_target):
+        if mode_or_target != "w":
+            raise OSError(errno.ENOSYS, "Not implemented")
+        return open(path, "wb")
+
     trainer = make_trainer(out, 2, extension())
     with monkeypatch.context() as patch, pytest.raises(OSError, match="local folder"):
-        patch.setattr(lacks, lambda *_: throw(OSError(errno.ENOSYS, "Not implemented")))
+        patch.setattr(lacks, unless_creating)
         trainer.run()
     assert trainer.updater.iteration == 0 and not list(out.iterdir())

@@ -176,15 +176,15 @@ def test_a_copy_without_hidden_files_resumes(out):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc")
 def test_no_file_is_replaced_while_we_hold_it_open(out, monkeypatch):
     """Windows would refuse."""
-    replace, replaced = type(out).replace, []
+    replace, replaced = os.replace, []
 
     def checked(source, target):
         held = {os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")}
         assert not held & {str(source), str(target)}
-        replaced.append(target.name)
+        replaced.append(os.path.basename(target))
         return replace(source, target)
 
-    monkeypatch.setattr(type(out), "replace", checked)
+    monkeypatch.setattr(os, "replace", checked)
     for resume in (None, 2):
         train(out, 5, *everything(), validate=True, snapshot=2, resume=resume)
     assert replaced.count("progress.csv") >= 4

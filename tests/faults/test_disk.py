@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 import time
-from pathlib import Path
 
 from chainer_tb import Audio, CSVReport, TensorboardReport, Writer
 
@@ -72,7 +71,7 @@ def test_the_name_of_a_new_event_file_is_synced_too(out, monkeypatch):
 
 @pytest.mark.parametrize("extension", [TensorboardReport, CSVReport])
 def test_a_disk_that_fails_slowly_is_not_tried_at_each_write(out, monkeypatch, extension):
-    now, attempts, replace = [0.0], [], Path.replace
+    now, attempts, replace = [0.0], [], os.replace
 
     def fail_slowly(source, target):
         if "status" in target.name:
@@ -84,10 +83,10 @@ def test_a_disk_that_fails_slowly_is_not_tried_at_each_write(out, monkeypatch, e
     def tick(iteration):
         now[0] += 0.1
         if iteration == 2:  # A new column, or a failed append, calls for a new file.
-            monkeypatch.setattr(Path, "replace", fail_slowly)
+            monkeypatch.setattr(os, "replace", fail_slowly)
         limit(0 if iteration == 2 and extension is TensorboardReport else None)
         if iteration == 40:
-            monkeypatch.setattr(Path, "replace", replace)
+            monkeypatch.setattr(os, "replace", replace)
         chainer.report({"late": 1} if iteration > 1 else {})
 
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
