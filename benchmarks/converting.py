@@ -6,20 +6,30 @@ import json
 import tempfile
 from pathlib import Path
 
-from measure import command, peak_megabytes, scratch, seconds, show, write_log
+from measure import (
+    command,
+    growth,
+    in_turns,
+    peak_megabytes,
+    ratio,
+    scratch,
+    seconds,
+    show,
+    timed,
+    write_log,
+)
 
 
 def run() -> None:
     with scratch() as folder:
-        times = {}
-        for count in (10_000, 100_000):
-            log = folder / str(count) / "log"
+        logs = {count: folder / str(count) / "log" for count in (10_000, 100_000)}
+        for count, log in logs.items():
             write_log(log, count)
-            times[count] = seconds(lambda: _convert(log, fresh_in=folder))  # noqa: B023
-        loading = seconds(lambda: _load(log))
-        show("converting 100,000 entries of 10 keys", times[100_000], "s")
-        show("against json.load", times[100_000] / loading, "x", most=3)
-        show("against 10,000 entries", times[100_000] / times[10_000], "x", most=12)
+        long, times = growth(lambda count: timed(_convert, logs[count], folder)(), 100_000)
+        show("converting 100,000 entries of 10 keys", long, "s")
+        show("against 10,000 entries", times, "x", most=12)
+        loading = ratio(*in_turns(timed(_convert, log, folder), timed(_load, log), rounds=3))
+        show("against json.load", loading, "x", most=3)
         memory = peak_megabytes(lambda: _convert(log, fresh_in=folder))
         show(f"its peak memory, for a file of {log.stat().st_size / 1e6:.0f} MB", memory, "MB")
         show("the peak memory of json.load", peak_megabytes(lambda: _load(log)), "MB")

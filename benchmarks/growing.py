@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import resource
 import tempfile
@@ -14,22 +16,29 @@ import chainer_tb
 import numpy as np
 import psutil
 
-from measure import Replay, command, idle_trainer, make_log, scratch, seconds, show
+from measure import Replay, command, growth, idle_trainer, make_log, scratch, seconds, show, timed
 
 
 def run() -> None:
-    cases: dict[str, tuple[Callable[[Path, int], float], int]] = {
-        "bytes of events, when each entry brings a chart": (_new_keys, 500),
-        "bytes of CSV set aside, with a resume every 10 entries": (_csv_resumes, 500),
-        "time with 2,000 names in entries": (_many_names, 2000),
-        "bytes written for 1,000 embeddings": (_embeddings, 1000),
-        "time to convert 20,000 joined arrays with trailing commas": (_joined_arrays, 20_000),
+    #: Each has its measure, its large size, and its rounds. Bytes need only one.
+    cases: dict[str, tuple[Callable[[Path, int], float], int, int]] = {
+        "bytes of events, when each entry brings a chart": (_new_keys, 500, 1),
+        "bytes of CSV set aside, with a resume every 10 entries": (_csv_resumes, 500, 1),
+        "bytes written for 1,000 embeddings": (_embeddings, 1000, 1),
+        "time with 2,000 names in entries": (_many_names, 2000, 3),
+        "time to convert 20,000 joined arrays with trailing commas": (_joined_arrays, 20_000, 5),
+        "time of a Writer for each of 300 epochs": (_writer_for_each_epoch, 300, 5),
+        "time to replace 1,000 texts at step 0 between numbers": (_texts_at_step_0, 1000, 5),
+        "time to restart a loop that writes 1,000 keys one by one": (_many_keys, 1000, 3),
     }
-    for name, (measure, size) in cases.items():
-        with scratch() as small, scratch() as large:
-            ratio = measure(large, size) / measure(small, size // 10)
-        show(name, ratio, "x", most=12)
+    for name, (measure, size, rounds) in cases.items():
+        show(name, growth(functools.partial(_in_scratch, measure), size, rounds)[1], "x", most=12)
     _full_disk()
+
+
+def _in_scratch(measure: Callable[[Path, int], float], size: int) -> float:
+    with scratch() as out:
+        return measure(out, size)
 
 
 def _size(folder: Path, pattern: str) -> int:
@@ -58,7 +67,7 @@ def _many_names(out: Path, count: int) -> float:
         extensions = chainer_tb.TensorboardReport(list(log[0])), chainer_tb.CSVReport(list(log[0]))
         idle_trainer(Path(tempfile.mkdtemp(dir=out)), 5, Replay(log), *extensions).run()
 
-    return seconds(train)
+    return seconds(train, repeat=1)
 
 
 def _embeddings(out: Path, count: int) -> float:
@@ -71,7 +80,38 @@ def _embeddings(out: Path, count: int) -> float:
 
 def _joined_arrays(out: Path, count: int) -> float:
     (out / "log").write_text("".join(f"[{json.dumps(e)},]\n" for e in make_log(count, keys=5)))
-    return seconds(lambda: command("convert", out, "--out", tempfile.mkdtemp(dir=out)))
+    return seconds(lambda: command("convert", out, "--out", tempfile.mkdtemp(dir=out)), repeat=1)
+
+
+def _writer_for_each_epoch(out: Path, epochs: int) -> float:
+    def train() -> None:
+        for epoch in range(epochs):
+            with chainer_tb.Writer(out) as writer:
+                for step in range(100):
+                    writer.write({"loss": 0.5}, epoch * 100 + step)
+
+    return timed(train)()
+
+
+def _texts_at_step_0(out: Path, count: int) -> float:
+    def start(first: int) -> None:
+        with chainer_tb.Writer(out) as writer:
+            for number in range(count):
+                writer.write({f"example{number}": chainer_tb.Text("text")}, 0)
+                writer.write({"score": 0.5}, first + number)
+
+    start(1)
+    return timed(start, count + 1)()
+
+
+def _many_keys(out: Path, count: int) -> float:
+    def start(first: int) -> None:
+        with chainer_tb.Writer(out) as writer:
+            for step, number in itertools.product(range(first, 11), range(count)):
+                writer.write({f"key{number}": 0.5}, step)
+
+    start(1)
+    return timed(start, 6)()
 
 
 def _full_disk() -> None:
@@ -97,6 +137,6 @@ def _full_disk() -> None:
             idle_trainer(out, 5000, *extensions, work=work).run()
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    early, late = times[300] - times[100], times[-1] - times[-201]
-    show("an iteration on a full disk, with 60 MB and 5,000 entries waiting", late * 5, "ms")
+    early, late = (np.median(np.diff(part)) for part in (times[100:300], times[-200:]))
+    show("an iteration on a full disk, with 60 MB and 5,000 entries waiting", late * 1e3, "ms")
     show("against one with 200 entries waiting", late / early, "x", most=3)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import gc
 import io
+import itertools
 import json
 import random
 import runpy
+import statistics
 import sys
 import tempfile
+import threading
 import time
 import tracemalloc
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 import chainer_tb  # noqa: F401
 
@@ -33,6 +37,78 @@ def seconds(action: Callable[[], object], repeat: int = 3) -> float:
         action()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_turns(*measures: Callable[[], float], rounds: int = 5) -> list[list[float]]:
+    """The results of each measure. They take turns, so a slow spell of the machine hits all."""
+    results = [[measure() for measure in measures] for _ in range(rounds)]
+    return [list(column) for column in zip(*results)]
+
+
+def timed(action: Callable[..., object], *args: Any) -> Callable[[], float]:
+    """A measure for `in_turns`."""
+    return lambda: seconds(lambda: action(*args), repeat=1)
+
+
+def ratio(first: Sequence[float], second: Sequence[float]) -> float:
+    """The median ratio of two measures within a round."""
+    return statistics.median(a / b for a, b in zip(first, second))
+
+
+def growth(measure: Callable[[int], float], size: int, rounds: int = 5) -> tuple[float, float]:
+    """The measure at `size`, and its ratio to that at a tenth of the size.
+
+    The small size runs ten times a round. Otherwise it would more often miss a slow spell.
+    """
+
+    def small() -> float:
+        return statistics.mean(measure(size // 10) for _ in range(5))
+
+    before, large, after = in_turns(small, lambda: measure(size), small, rounds=rounds)
+    return statistics.median(large), ratio(large, [(a + b) / 2 for a, b in zip(before, after)])
+
+
+def train_in_turns(trainers: dict[str, Any], turn: int, stop: int) -> dict[str, list[float]]:
+    """Runs trainers on threads, `turn` iterations at a time. Returns the time of each turn.
+
+    Their order changes each round, and they all draw the same random numbers.
+    """
+    order, names = random.Random(0), list(trainers)
+    queue = iter(
+        [name for _ in range(stop // turn + 1) for name in order.sample(names, len(names))]
+    )
+    may_go = {name: threading.Semaphore(0) for name in names}
+    times: dict[str, list[float]] = {name: [] for name in names}
+
+    def pass_the_turn() -> None:
+        for name in itertools.islice(queue, 1):
+            may_go[name].release()
+
+    def train(name: str) -> None:
+        trainer, started = trainers[name], 0.0
+        first = trainer.updater.iteration
+
+        def wait_for_turn(_: object) -> bool:
+            nonlocal started
+            done = trainer.updater.iteration - first
+            if done % turn == 0:
+                if done:
+                    times[name].append(time.perf_counter() - started)
+                    pass_the_turn()
+                may_go[name].acquire()
+                np.random.seed(done)
+                started = time.perf_counter()
+            return bool(done == stop)
+
+        trainer.stop_trigger = wait_for_turn
+        with chainer.using_config("debug", "debug" in name):
+            trainer.run()
+        pass_the_turn()
+
+    pass_the_turn()
+    with concurrent.futures.ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(train, names))
+    return times
 
 
 def peak_megabytes(action: Callable[[], object]) -> float:

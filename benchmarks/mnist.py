@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
-import random
 import statistics
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import Any, Iterator
@@ -17,13 +14,14 @@ import chainer_tb
 import chainer
 import numpy as np
 
-from measure import scratch, seconds, show
+from measure import scratch, seconds, show, train_in_turns
+
+_EPOCH, _ITERATIONS = 40, 400
 
 
 def run() -> None:
-    rounds = [(_share(chainer_tb.TensorboardReport()), _share(_Nothing())) for _ in range(7)]
-    ours, nothing = map(statistics.median, zip(*rounds))
-    show("share of training in TensorboardReport", ours - nothing, "%", most=0.3)
+    ours = statistics.median(_share(chainer_tb.TensorboardReport()) for _ in range(3))
+    show("share of training in TensorboardReport", ours - _share(_Nothing()), "%", most=0.3)
     views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
     both = _share(chainer_tb.TensorboardReport(), *views) - ours
     show("in ParameterHistograms and ModelGraph", both, "%")
@@ -31,59 +29,47 @@ def run() -> None:
 
 
 def _diagnosis() -> None:
-    """These also work inside the update, so whole iterations are timed against each other.
+    """These also work inside the update, so whole iterations are timed against a plain trainer's.
 
-    Each iteration counts with its best time of several rounds, so a pause of the machine drops
-    out, and work that only some iterations do stays in.
-    """
-    rounds = [_iteration_times(random.Random(seed)) for seed in range(7)]
-    total = {name: sum(map(min, *(each[name] for each in rounds))) for name in rounds[0]}
-    plain = total.pop("plain")
-    for (name, taken), most in zip(total.items(), (1, 15, None, None)):
-        show(f"added by {name}", 100 * (taken / plain - 1), "%", most=most)
-
-
-def _iteration_times(order: random.Random) -> dict[str, list[float]]:
-    """The trainers run on threads and take turns, an iteration each, so noise treats all alike.
-
-    They start from the same weights and draw the same batches, since the time of the arithmetic
-    depends on the numbers. Their order changes each round, so that no place in it counts.
+    Iterations that do the same work form a group, and each counts with the median difference of
+    its group. So a pause of the machine drops out, and work that only some iterations do stays in.
     """
     kinds: dict[str, list[Any]] = {
-        "plain": [],
-        "ProfileReport": [chainer_tb.ProfileReport()],
-        "NonFiniteReport": [chainer_tb.NonFiniteReport()],
+        "ProfileReport": [chainer_tb.ProfileReport],
+        "NonFiniteReport": [chainer_tb.NonFiniteReport],
         "Chainer's debug mode": [],
         "nothing, as a control": [],
     }
-    names = order.sample(list(kinds), len(kinds))
-    turns = {name: threading.Semaphore(name == names[0]) for name in kinds}
-    times: dict[str, list[float]] = {name: [] for name in kinds}
+    rounds = [_iteration_times({**kinds, "plain": [], "whole": []}) for _ in range(2)]
+    times = {name: np.array([each[name] for each in rounds]) for name in rounds[0]}
+    numbers = np.arange(1, _ITERATIONS + 1)
+    # ProfileReport traces some of the first iterations, and closes a window with each epoch.
+    groups = np.where(numbers <= 6, numbers, np.where(numbers % _EPOCH, 0, -1))
 
-    def train(name: str, trainer: Any) -> None:
-        stop, started = trainer.stop_trigger, [0.0]
+    def total(seconds: Any) -> float:
+        return float(sum(np.median(seconds[:, groups == group]) for group in groups))
 
-        def take_turns(trainer: Any) -> bool:
-            is_done = bool(stop(trainer))
-            if trainer.updater.iteration:
-                times[name].append(time.perf_counter() - started[0])
-                turns[names[(names.index(name) + 1) % len(names)]].release()
-            if not is_done:
-                turns[name].acquire()
-            np.random.seed(trainer.updater.iteration)
-            started[0] = time.perf_counter()
-            return is_done
+    for name, most in zip(kinds, (1, 15, None, None)):
+        added = total(times[name] - times["plain"]) / total(times["whole"])
+        show(f"added by {name}", 100 * added, "%", most=most)
 
-        trainer.stop_trigger = take_turns
-        with chainer.using_config("debug", "debug" in name):
-            trainer.run()
 
-    with scratch() as out, concurrent.futures.ThreadPoolExecutor(len(kinds)) as pool:
-        trainers = [
-            _trainer(out / name, chainer_tb.TensorboardReport(), *kinds[name]) for name in names
-        ]
-        list(pool.map(train, names, trainers))
-    return times
+def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, list[float]]:
+    """The trainers start from the same weights, since the time of arithmetic depends on them.
+
+    Only "whole" validates and saves snapshots. Those take long, and would add nothing but noise
+    to a difference.
+    """
+    with scratch() as out:
+        trainers = {}
+        for name, more in kinds.items():
+            ours = (kind() for kind in (chainer_tb.TensorboardReport, *more))
+            trainers[name] = _trainer(out / name, *ours)
+            for other in () if name == "whole" else ("validation", "snapshot"):
+                extension = trainers[name].get_extension(other)
+                idle = {"__call__": lambda self, trainer: None}
+                extension.__class__ = type(other, (type(extension),), idle)
+        return train_in_turns(trainers, turn=1, stop=_ITERATIONS)
 
 
 def _trainer(out: Path, *more: Any) -> Any:

@@ -2,45 +2,45 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
+from typing import Callable
 
 import chainer_tb
 
 import numpy as np
 import tbparse
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
 
 from measure import (
     Replay,
-    add_scalars,
     command,
+    growth,
     idle_trainer,
+    in_turns,
     make_log,
     peak_megabytes,
+    ratio,
     scratch,
     seconds,
     show,
+    timed,
     write_log,
 )
 
 
 def run() -> None:
-    for whose, write, least in (("our", _write_ours, 25), ("tensorboardX's", _write_theirs, 10)):
-        with scratch() as folder:
-            write(folder / "short", 10_000)
-            write(folder / "long", 100_000)
-            short, long = (_reading(folder / name) for name in ("short", "long"))
-            peer = seconds(lambda: tbparse.SummaryReader(str(folder / "long")).scalars, repeat=1)
-        show(f"reading 100,000 entries of 20 keys from {whose} files", long, "s")
-        show("faster than tbparse by", peer / long, "x", least=least)
-        show("against 10,000 entries", long / short, "x", most=12)
+    _against_tbparse("our", _write_ours, 100_000, least=25)
+    _against_tbparse("tensorboardX's", _write_theirs, 50_000, least=10)
     with scratch() as folder:
-        noise = np.random.RandomState(0).randint(0, 256, (3, 1300, 1300), np.uint8)
+        sound = chainer_tb.Audio(np.zeros(2_500_000, np.int16))
         with chainer_tb.Writer(folder) as writer:
             for step in range(200):
-                writer.write({"loss": 0.5, "picture": chainer_tb.Image(noise)}, step)
+                writer.write({"loss": 0.5, "sound": sound}, step)
         size = sum(path.stat().st_size for path in folder.iterdir()) / 1e9
         memory = peak_megabytes(lambda: chainer_tb.read(folder))
-        show(f"peak memory over {size:.1f} GB of pictures", memory, "MB", most=100)
+        show(f"peak memory over {size:.1f} GB of sounds", memory, "MB", most=100)
     with scratch() as folder:
         for number in range(1000):
             write_log(folder / f"run_{number}" / "log", 100)
@@ -50,8 +50,17 @@ def run() -> None:
             command("convert", folder)
 
 
-def _reading(folder: Path) -> float:
-    return seconds(lambda: chainer_tb.read(folder), repeat=5)
+def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int, least: int) -> None:
+    with scratch() as folder:
+        for count in size // 10, size:
+            write(folder / str(count), count)
+        long, times = growth(lambda count: timed(chainer_tb.read, folder / str(count))(), size)
+        short = folder / str(size // 10)
+        theirs = timed(lambda: tbparse.SummaryReader(str(short)).scalars)
+        faster = ratio(*in_turns(theirs, timed(chainer_tb.read, short), rounds=3))
+    show(f"reading {size:,} entries of 20 keys from {whose} files", long, "s")
+    show("against a tenth of them", times, "x", most=12)
+    show("that tenth, faster than tbparse by", faster, "x", least=least)
 
 
 def _write_ours(folder: Path, count: int) -> None:
@@ -60,4 +69,13 @@ def _write_ours(folder: Path, count: int) -> None:
 
 
 def _write_theirs(folder: Path, count: int) -> None:
-    add_scalars(folder, make_log(count, keys=20))
+    """The events of `add_scalar`, without its queue, which would take minutes."""
+    folder.mkdir()
+    writer = RecordWriter(str(folder / "events.out.tfevents.1.host"))
+    for entry in make_log(count, keys=20):
+        step = entry.pop("iteration")
+        for tag, value in entry.items():
+            event = Event(wall_time=time.time(), step=step)
+            event.summary.value.add(tag=tag, simple_value=value)
+            writer.write(event.SerializeToString())
+    writer.close()

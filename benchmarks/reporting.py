@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -15,7 +14,18 @@ import numpy as np
 import tensorboardX
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from measure import Replay, idle_trainer, peak_megabytes, scratch, seconds, show
+from measure import (
+    Replay,
+    growth,
+    idle_trainer,
+    in_turns,
+    peak_megabytes,
+    ratio,
+    scratch,
+    seconds,
+    show,
+    timed,
+)
 
 SIZE = 10_000_000
 
@@ -24,9 +34,9 @@ def run() -> None:
     _histogram()
     _resnet()
     _idle_report()
-    small, large = (seconds(functools.partial(_trace, nodes)) for nodes in (1_000, 10_000))
+    large, times = growth(lambda nodes: timed(_trace, nodes)(), 10_000, rounds=3)
     show("an update of 10,000 functions under ModelGraph", large, "s")
-    show("against 1,000", large / small, "x", most=12)
+    show("against 1,000", times, "x", most=12)
 
 
 def _trace(nodes: int) -> None:
@@ -92,15 +102,15 @@ def _resnet() -> None:
     draw = np.random.RandomState(0)  # As after training: no array is constant.
     arrays = [draw.randn(*each.shape).astype(np.float32) for each in model.params()]
     with _writing() as (_, write):
-        ours = seconds(lambda: write(*arrays), repeat=10)
+        copy = timed(lambda: [array.copy() for array in arrays])
+        ours, copying = in_turns(timed(write, *arrays), copy, rounds=15)
     millions = sum(array.size for array in arrays) / 1e6
     show(
         f"histograms of ResNet-50: {len(arrays)} arrays, {millions:.1f} million values",
-        ours * 1e3,
+        min(ours) * 1e3,
         "ms",
     )
-    copying = seconds(lambda: [array.copy() for array in arrays], repeat=10)
-    show("against a plain copy", ours / copying, "x", most=3)
+    show("against a plain copy", ratio(ours, copying), "x", most=3)
 
 
 def _idle_report() -> None:

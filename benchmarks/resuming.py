@@ -1,9 +1,10 @@
-"""Resuming over long logs and over a gigabyte of images."""
+"""Resuming over long logs and over a gigabyte of sounds."""
 
 from __future__ import annotations
 
 import functools
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,34 @@ import chainer_tb
 import chainer
 import numpy as np
 
-from measure import Replay, idle_trainer, make_log, peak_megabytes, scratch, seconds, show
+from measure import (
+    Replay,
+    growth,
+    idle_trainer,
+    in_turns,
+    make_log,
+    peak_megabytes,
+    ratio,
+    scratch,
+    seconds,
+    show,
+    timed,
+)
 
 
 def run() -> None:
-    short, long = (_scalars(count) for count in (10_000, 100_000))
-    show("resume over 100,000 entries", long, "s")
-    show("the same, against 10,000", long / short, "x", most=12)
-    short, long = (_by_step(count) for count in (10_000, 100_000))
-    show("resume by step over 100,000 writes of one number", long, "s")
-    show("the same, against 10,000", long / short, "x", most=12)
-    _images()
+    with scratch() as out:
+        logs = {count: make_log(count, keys=20) for count in (10_000, 100_000)}
+        for count, log in logs.items():
+            _train(out / str(count), log, [count])
+            _loop(out / f"loop {count}", 0, count)
+        long, times = growth(lambda n: timed(_resume, out / str(n), n, logs[n])(), 100_000)
+        show("resume over 100,000 entries", long, "s")
+        show("the same, against 10,000", times, "x", most=12)
+        long, times = growth(lambda n: _by_step(out / f"loop {n}", n), 100_000)
+        show("resume by step over 100,000 writes of one number", long, "s")
+        show("the same, against 10,000", times, "x", most=12)
+    _gigabyte()
 
 
 def _resume(out: Path, iteration: int, log: list[dict[str, Any]]) -> None:
@@ -39,27 +57,21 @@ def _train(out: Path, log: list[dict[str, Any]], snapshots: list[int], **options
     trainer.run()
 
 
-def _scalars(count: int) -> float:
-    log = make_log(count, keys=20)
+def _loop(out: Path, start: int, stop: int) -> None:
+    with chainer_tb.Writer(out) as writer:
+        for step in range(start, stop):
+            writer.write({"loss": 0.5}, step)
+
+
+def _by_step(run: Path, count: int) -> float:
+    """In a copy, since a process need not read a run again that it wrote itself."""
     with scratch() as out:
-        _train(out, log, [count])
-        return seconds(lambda: _resume(out, count, log))
+        shutil.copytree(run, out / "copy")
+        return timed(_loop, out / "copy", count - 100, count)()
 
 
-def _by_step(count: int) -> float:
-    def loop(start: int) -> None:
-        with chainer_tb.Writer(out) as writer:
-            for step in range(start, count):
-                writer.write({"loss": 0.5}, step)
-
-    with scratch() as out:
-        loop(0)
-        return seconds(lambda: loop(count - 100))
-
-
-def _images() -> None:
-    # Noise does not compress, so each picture is a megabyte.
-    noise = chainer_tb.Image(np.random.RandomState(0).randint(0, 256, (3, 580, 580), np.uint8))
+def _gigabyte() -> None:
+    sound = chainer_tb.Audio(np.zeros(500_000, np.int16))  # A megabyte that is quick to encode.
     log = make_log(1000, keys=5)
 
     def read() -> None:
@@ -69,12 +81,12 @@ def _images() -> None:
                     pass
 
     with scratch() as out:
-        _train(out, log, [10, 900, 950, 1000], work=lambda: chainer_tb.report({"noise": noise}))
+        _train(out, log, [10, 900, 950, 1000], work=lambda: chainer_tb.report({"sound": sound}))
         size = sum(path.stat().st_size for path in out.glob("tb/*tfevents*"))
         reading = seconds(read)
-        show(f"reading {size / 1e9:.2f} GB of images from the page cache", reading, "s")
-        latest = seconds(lambda: _resume(out, 1000, log))
-        show("resume from the last snapshot, against reading", latest / reading, "x", most=3)
+        show(f"reading {size / 1e9:.2f} GB of sounds from the page cache", reading, "s")
+        latest = ratio(*in_turns(timed(_resume, out, 1000, log), timed(read)))
+        show("resume from the last snapshot, against reading", latest, "x", most=3)
         show("its peak memory", peak_megabytes(lambda: _resume(out, 1000, log)), "MB", most=16)
         if hasattr(os, "posix_fadvise"):
             _evict(out)

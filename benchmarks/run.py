@@ -3,6 +3,7 @@
 import importlib
 import platform
 import sys
+import time
 
 import numpy as np
 
@@ -17,7 +18,10 @@ for name in sys.argv[1:] or [
     "converting",
     "growing",
     "reading",
+    "released",
 ]:
     print(f"\n{name}")
+    began = time.monotonic()
     importlib.import_module(name).run()
+    print(f"({time.monotonic() - began:.0f} s)")
 sys.exit(1 if measure.missed else 0)
