@@ -65,7 +65,7 @@ def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, list[float]]:
         for name, more in kinds.items():
             ours = (kind() for kind in (chainer_tb.TensorboardReport, *more))
             trainers[name] = _trainer(out / name, *ours)
-            for other in () if name == "whole" else ("validation", "snapshot"):
+            for other in () if name == "whole" else ("validation", "_Snapshot"):
                 extension = trainers[name].get_extension(other)
                 idle = {"__call__": lambda self, trainer: None}
                 extension.__class__ = type(other, (type(extension),), idle)
