@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import time
 from pathlib import Path
 from typing import Callable
@@ -54,13 +55,21 @@ def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int, 
     with scratch() as folder:
         for count in size // 10, size:
             write(folder / str(count), count)
-        long, times = growth(lambda count: timed(chainer_tb.read, folder / str(count))(), size)
+        long = seconds(lambda: chainer_tb.read(folder / str(size)))
+        _, times = growth(lambda count: _user_time_to_read(folder / str(count)), size)
         short = folder / str(size // 10)
         theirs = timed(lambda: tbparse.SummaryReader(str(short)).scalars)
         faster = ratio(*in_turns(theirs, timed(chainer_tb.read, short), rounds=3))
     show(f"reading {size:,} entries of 20 keys from {whose} files", long, "s")
     show("against a tenth of them", times, "x", most=12)
     show("that tenth, faster than tbparse by", faster, "x", least=least)
+
+
+def _user_time_to_read(folder: Path) -> float:
+    """Leaves out page faults. A short run fits the heap and has none, and their cost varies."""
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
+    chainer_tb.read(folder)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start
 
 
 def _write_ours(folder: Path, count: int) -> None:

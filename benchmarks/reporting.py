@@ -101,9 +101,10 @@ def _resnet() -> None:
     model = chainer.links.ResNet50Layers(pretrained_model=None)
     draw = np.random.RandomState(0)  # As after training: no array is constant.
     arrays = [draw.randn(*each.shape).astype(np.float32) for each in model.params()]
+    # Copies of the separate arrays would take half the time whenever the heap has room for them.
+    joined = np.concatenate([array.ravel() for array in arrays])
     with _writing() as (_, write):
-        copy = timed(lambda: [array.copy() for array in arrays])
-        ours, copying = in_turns(timed(write, *arrays), copy, rounds=15)
+        ours, copying = in_turns(timed(write, *arrays), timed(joined.copy), rounds=15)
     millions = sum(array.size for array in arrays) / 1e6
     show(
         f"histograms of ResNet-50: {len(arrays)} arrays, {millions:.1f} million values",
