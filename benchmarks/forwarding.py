@@ -29,22 +29,25 @@ def run() -> None:
 
 
 def _against_add_scalar(log: list[dict[str, Any]]) -> None:
+    """Ours runs ten times a round, so that both sides meet as many slow spells of the machine."""
+
     def train(already: int, *extensions: Any) -> None:
-        with scratch() as out:
-            more = (extension() for extension in extensions)
-            idle_trainer(out, len(log) - already, Replay(log, already), *more).run()
+        for _ in range(10):
+            with scratch() as out:
+                more = (extension() for extension in extensions)
+                idle_trainer(out, len(log) - already, Replay(log, already), *more).run()
 
     tenth, at_once, one_by_one, idle = in_turns(
         timed(_add_scalars, log[: len(log) // 10]),
         timed(train, len(log), chainer_tb.TensorboardReport),
         timed(train, 0, chainer_tb.TensorboardReport),
         timed(train, 0),
-        rounds=15,
+        rounds=9,
     )
     added = [with_it - without for with_it, without in zip(one_by_one, idle)]
     name = "5,000 entries of 20 keys, one an iteration: faster than add_scalar"
-    show(name, 10 * ratio(tenth, added), "x", least=100)
-    show("the same entries at once", 10 * ratio(tenth, at_once), "x", least=100)
+    show(name, 100 * ratio(tenth, added), "x", least=100)
+    show("the same entries at once", 100 * ratio(tenth, at_once), "x", least=100)
 
 
 def _long_logs(log: list[dict[str, Any]]) -> None:
