@@ -34,7 +34,8 @@ class SetAside:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._path: Path | None = None
-        self._has_news = False
+        self._filled: Path | None = None
+        self._announced: Path | None = None
 
     def cut(self, file_id: str, keep: int) -> None:
         """Shortens an event file to `keep` bytes, once the rest is safe on disk."""
@@ -60,14 +61,14 @@ class SetAside:
         self._copy(source, 0, source.stat().st_size, source.name)
 
     def announce(self) -> None:
-        """Says where things went, if any did since the last time."""
-        if self._has_news:
-            self._has_news = False
-            say(f"what left the charts is set aside in {self._path}")
+        """Says where things went, once for each folder."""
+        if self._filled != self._announced:
+            self._announced = self._filled
+            say(f"what left the charts is set aside in {self._filled}")
 
     def _copy(self, source: Path, start: int, end: int, name: str) -> None:
         copy_part(source, start, end, self._make_folder() / name)
-        self._has_news = True
+        self._filled = self._path
 
     def _make_folder(self) -> Path:
         if self._path is None or not self._path.exists():

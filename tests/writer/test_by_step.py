@@ -222,3 +222,11 @@ def test_marked_events_are_read_like_any_other(out, loader):
     assert sorted(read(out)["value"]) == [1, 1, 2]
     with serve(out, loader) as board:
         eventually(board.scalars, expected)
+
+
+def test_a_restart_says_once_where_things_were_set_aside(out, capsys):
+    for first in 1, 3:
+        with Writer(out, hparams={"first": first}) as writer:
+            for step in range(first, 6):
+                writer.write({"loss": first}, step)
+    assert capsys.readouterr().err.count("set aside in") == 1
