@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any, Sequence
 
+import psutil
+
 from .console import Console
 from .options import add_server_options, server_options
 
@@ -56,6 +58,7 @@ def _run(args: argparse.Namespace, console: Console) -> int:
         "server": server_options(args),
         "is_rank_zero": all(os.environ.get(name, "0") == "0" for name in _RANKS),
         "is_first": True,
+        "launch": [os.getpid(), int(psutil.Process().create_time())],
         "prefix": sys.prefix,
         "package_parent": str(_PACKAGE.parent),
     }

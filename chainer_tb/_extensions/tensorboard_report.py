@@ -19,10 +19,10 @@ from .._files import local_path, token
 from .._recording.curves import Curves
 from .._recording.log_policy import LOG_WINS, LogPolicy
 from .._recording.recorder import Recorder
-from .._recording.run import check_folder
 from .._recording.state import RunState
 from .._selection import Selection
 from .._trainer import reporting
+from .._trainer.destination import Destination
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
 from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
@@ -74,7 +74,9 @@ class TensorboardReport(LogExtension):
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
-        out = local_path(tensorboard_out, "tensorboard_out")
+        out = tensorboard_out
+        if not isinstance(out, Destination):
+            out = Destination(local_path(out, "tensorboard_out"))
         sink = TensorboardSink(out, Curves(selection, step, WarnOnce()), Throttle(triggers))
         sink.hparams = None if hparams is None else plain_hparams(hparams)
         sink.charts = check_charts(charts)
@@ -100,8 +102,8 @@ class TensorboardSink(Sink):
     charts: ChartsArgument = None
     _recorder: Recorder
 
-    def __init__(self, out: Path, curves: Curves, throttle: Throttle) -> None:
-        self._out = out
+    def __init__(self, destination: Destination, curves: Curves, throttle: Throttle) -> None:
+        self._destination = destination
         self._curves = curves
         self._throttle = throttle
         self._warn = WarnOnce()
@@ -117,30 +119,22 @@ class TensorboardSink(Sink):
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
         trainer = loop.trainer
-        folder = (local_path(trainer.out, "The trainer's out") / self._out).absolute()
+        self._out = local_path(trainer.out, "The trainer's out").absolute()
         if enabled:
-            try:
-                check_folder(folder, "tensorboard_out")
-            finally:  # If the lock is held by a writer of this process, that is the better message.
-                sharing.refuse_writers(folder)
+            self._destination.check(self._out)
         self._loop, self._source, self._enabled = loop, source, enabled
-        policy = LogPolicy(
-            self._curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
-        )
-        self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
-        self._recorder.configure(self.hparams, self.charts)
-        self._recorder.restore(self._state)
+        self._make_recorder(self._out / self._destination.name)
         reporting.set_inbox(trainer, self._inbox, is_open=True)
 
     def open(self) -> None:
         trainer = self._loop.trainer
         if self._holds_folder:  # A snapshot was loaded during training, which must not stop.
             self._recorder.open(must=False)
-        elif self._enabled:
-            sharing.refuse_writers(self._recorder.folder)  # Another `initialize` may have made one.
-            self._recorder.open(must=True)
-            self._holds_folder = True
-            sharing.set_training(self._recorder.folder, True)
+        elif self._enabled and not self._destination.open(
+            self._out, self._state.history, self._open_folder
+        ):
+            self._enabled = False
+            self._make_recorder(self._recorder.folder)
         # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)
@@ -213,6 +207,23 @@ class TensorboardSink(Sink):
                     sharing.set_training(self._recorder.folder, False)
                 self._is_running = self._holds_folder = False
                 del self._recorder
+
+    def _make_recorder(self, folder: Path) -> None:
+        source, trainer = self._source, self._loop.trainer
+        policy = LogPolicy(
+            self._curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
+        )
+        self._recorder, self._is_running = Recorder(folder, policy, self._warn, self._enabled), True
+        self._recorder.configure(self.hparams, self.charts)
+        self._recorder.restore(self._state)
+
+    def _open_folder(self, folder: Path) -> None:
+        sharing.refuse_writers(folder)  # Another `initialize` may have made one.
+        if folder != self._recorder.folder:
+            self._make_recorder(folder)
+        self._recorder.open(must=True)
+        self._holds_folder = True
+        sharing.set_training(folder, True)
 
     def _current(self, sync: bool) -> RunState:
         return (self._recorder.checkpoint() if sync else self._recorder.state()) or RunState()

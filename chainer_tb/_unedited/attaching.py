@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import collections
 import contextlib
 import functools
 import os
@@ -26,6 +25,7 @@ from .._trainer.log_follower import is_rank_zero
 from .._trainer.triggers import every_iteration
 from .._warnings import WarnOnce, say
 from .any_log import AnyLog
+from .run_names import NumberedRuns
 
 #: The attribute of a trainer that lists the extensions which we added.
 _ADDED = "_chainer_tb_added"
@@ -40,7 +40,6 @@ _OPTIONAL = {
 def install(settings: dict[str, Any], namespaces: list[Any], trainers_run: list[bool]) -> None:
     """`namespaces` gets each result of argparse. `trainers_run` gets an item for each run."""
     make, extend = Trainer.__init__, Trainer.extend
-    outs: collections.Counter[str] = collections.Counter()
     warn = WarnOnce()
 
     @functools.wraps(make)
@@ -49,12 +48,9 @@ def install(settings: dict[str, Any], namespaces: list[Any], trainers_run: list[
         present = {type(extension) for extension in internals.extensions_of(trainer)}
         ours = [kind() for flag, kind in _OPTIONAL.items() if settings[flag]]
         if not any(issubclass(kind, TensorboardReport) for kind in present):
-            # A second Trainer with the same `out` must not take the first one's place.
-            out = os.path.abspath(trainer.out)
-            outs[out] += 1
             report = TensorboardReport(
                 log_report=AnyLog(),
-                tensorboard_out="tb" if outs[out] == 1 else f"tb-{outs[out]}",
+                tensorboard_out=NumberedRuns(tuple(settings["launch"])),
                 hparams=_hparams(namespaces, warn),
                 enabled=None if settings["is_rank_zero"] else False,
             )

@@ -165,6 +165,7 @@ class Share:
         if self._enabled:
             with _lock:
                 shared = _shared_runs.setdefault(self._folder, shared)
+                _used.add(self._folder)
         with shared.recorder.lock:
             if not self._is_open:
                 shared.join(id(self), self._argument)
@@ -194,12 +195,19 @@ def refuse_writers(folder: Path) -> None:
 def set_training(folder: Path, is_training: bool) -> None:
     """Notes whether a `TensorboardReport` holds `folder`."""
     (_training.add if is_training else _training.discard)(folder.resolve())
+    _used.add(folder.resolve())
+
+
+def was_used(folder: Path) -> bool:
+    """Whether this process, or one that it was forked from, has had a writer or a report there."""
+    return folder.resolve() in _used
 
 
 _shared_runs: weakref.WeakValueDictionary[Path, _SharedRun] = weakref.WeakValueDictionary()
 #: These stay in memory, so that a loop that makes a writer each epoch need not read its run again.
 _recently_closed: collections.OrderedDict[Path, _SharedRun] = collections.OrderedDict()
 _training: set[Path] = set()
+_used: set[Path] = set()
 _lock = threading.RLock()
 
 

@@ -12,13 +12,12 @@ import pytest
 from tests.cli.test_view import url_in
 from tests.extensions.test_model_views import graph
 from tests.support.board import Board, eventually, serve
-from tests.support.command import processes_naming, running, write_log
+from tests.support.command import RUN, processes_naming, running, write_log
 from tests.support.events import assert_exact, curves_of, scalars, steps, tree
 from tests.support.training import ROOT, child_env, log_file, python
 
 SCRIPTS = ROOT / "tests" / "scripts"
 TRAIN = SCRIPTS / "train.py"
-RUN = "-m", "chainer_tb", "run"
 TRAINER = """
 import chainer
 from tests.support.training import make_trainer

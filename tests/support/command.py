@@ -15,7 +15,9 @@ from chainer_tb._cli.main import main
 
 import pytest
 
-from tests.support.training import child_env
+from tests.support.training import child_env, python
+
+RUN = "-m", "chainer_tb", "run"
 
 
 class Done(NamedTuple):
@@ -59,6 +61,17 @@ def write_log(path, content):
     content = json.dumps(content, indent=4) if isinstance(content, list) else content
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def script_in(out, code):
+    """Saves `code` beside `out`. It can use `out`, and the names of tests.support.training."""
+    head = f"import chainer\nfrom tests.support.training import *\nout = {str(out)!r}\n"
+    return write_log(out.parent / "script.py", head + code)
+
+
+def run_script(out, code, *flags, arguments=()):
+    """Runs `code` under chainer-tb run, and returns what it printed to stderr."""
+    return python(*RUN, *flags, script_in(out, code), *arguments, cwd=out.parent).stderr
 
 
 @contextlib.contextmanager
