@@ -37,9 +37,12 @@ class NonFinite(str):
     """NaN or Inf, spelled out because JSON cannot hold it."""
 
 
-def plain_hparams(hparams: object) -> dict[str, Any]:
-    """A copy of `hparams` that JSON can hold. Raises ValueError if it is past a limit."""
-    plain = _Copier().copy(hparams, "hparams", is_secret=False)
+def plain_hparams(hparams: object, masks_numbers: bool = False) -> dict[str, Any]:
+    """A copy of `hparams` that JSON can hold. Raises ValueError if it is past a limit.
+
+    `masks_numbers` is for files, where a password of only digits is read as a number.
+    """
+    plain = _Copier(masks_numbers).copy(hparams, "hparams", is_secret=False)
     if not isinstance(plain, dict):
         raise TypeError(
             "hparams must be a dict, an argparse.Namespace or a dataclass instance, "
@@ -49,7 +52,8 @@ def plain_hparams(hparams: object) -> dict[str, Any]:
 
 
 class _Copier:
-    def __init__(self) -> None:
+    def __init__(self, masks_numbers: bool) -> None:
+        self._masks_numbers = masks_numbers
         self._values = self._characters = 0
         self._open: dict[int, str] = {}
 
@@ -84,6 +88,8 @@ class _Copier:
             return value.name
         if isinstance(value, (bool, np.bool_)):
             return bool(value)
+        if is_secret and self._masks_numbers and value is not None:
+            return MASK
         if isinstance(value, numbers.Integral):
             return int(value)
         if isinstance(value, (float, np.floating)):

@@ -122,7 +122,5 @@ class NumberedRuns(Destination):
 def _run_of(history: History, folders: list[Path]) -> Path | None:
     """The folder that has the newest event file of a snapshot. Event files are never deleted."""
     runs = [RunFolder(folder) for folder in folders]
-    holding = (
-        run for file_id, _ in reversed(history) for run in runs if run.file(file_id).exists()
-    )
-    return next((run.path for run in holding), None)
+    files = (run.file(file_id) for file_id, _ in reversed(history) for run in runs)
+    return next((file.parent for file in files if file.exists()), None)
