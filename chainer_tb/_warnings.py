@@ -35,8 +35,26 @@ def sparing(error: BaseException | None) -> Iterator[None]:
         say(f"the clean-up after {type(error).__name__} failed as well: {later!r}")
 
 
+_ignores_general_errors = False
+
+
+def ignore_general_errors() -> None:
+    """From now on, a filter makes an error of our warning only if it names our category.
+
+    An unedited script that runs under ``-W error`` has never heard of us.
+    """
+    global _ignores_general_errors
+    _ignores_general_errors = True
+
+
 def _warn(message: str) -> None:
-    warnings.warn(message, ChainerTBWarning, stacklevel=3)
+    try:
+        warnings.warn(message, ChainerTBWarning, stacklevel=3)
+    except ChainerTBWarning:
+        is_named = any(f[0] == "error" and f[2] is ChainerTBWarning for f in warnings.filters)
+        if is_named or not _ignores_general_errors:
+            raise
+        say(message)
 
 
 class WarnOnce:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any, Sequence
 
 import psutil
 
+from .._compat.internals import interpreter_options
+from .._files import token
 from .console import Console
 from .options import add_server_options, server_options
 
@@ -22,6 +27,9 @@ _FLAGS = {
     "profile": "add ProfileReport",
     "non_finite": "add NonFiniteReport",
 }
+#: Python's own options, without and with a value. -E, -I and -S would turn our hook off.
+_SWITCHES, _VALUED = "bBOsu", "WX"
+_TAKES_VALUE = re.compile(f"--(host|port|samples|every|images)|-[{_SWITCHES}]*[{_VALUED}]")
 #: Where Open MPI, MPICH, Intel MPI and MVAPICH tell a process its rank.
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK")
 
@@ -31,11 +39,17 @@ def add_parser(commands: Any) -> None:
         "run",
         help="run a script, unedited, and write its Trainers' runs",
         usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]",
+        epilog=f"These go to Python: {' '.join(f'-{each}' for each in _SWITCHES + _VALUED)}",
         allow_abbrev=False,
     )
     for flag, text in _FLAGS.items():
         parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
     add_server_options(parser)
+    hidden: dict[str, Any] = {"dest": "python", "default": [], "help": argparse.SUPPRESS}
+    for letter in _SWITCHES:
+        parser.add_argument(f"-{letter}", action="append_const", const=f"-{letter}", **hidden)
+    for letter in _VALUED:
+        parser.add_argument(f"-{letter}", action="append", type=f"-{letter}{{}}".format, **hidden)
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is a module")
     parser.add_argument("script", metavar="SCRIPT", help="all that follows it is the script's")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -44,22 +58,25 @@ def add_parser(commands: Any) -> None:
 
 def split(words: Sequence[str]) -> int:
     """The number of words that are ours. argparse would drop or interpret some of the rest."""
-    valued = ("--host", "--port", "--samples")
     if words[:1] == ["run"]:
         for place in range(1, len(words)):
-            if not words[place].startswith("-") and words[place - 1] not in valued:
+            if not words[place].startswith("-") and not _TAKES_VALUE.fullmatch(words[place - 1]):
                 return place + 1
     return len(words)
 
 
 def _run(args: argparse.Namespace, console: Console) -> int:
+    options = args.arguments[: [*args.arguments, "--"].index("--")]
+    will_train = {"-h", "--help"}.isdisjoint(options)
     settings = {
         **{flag: getattr(args, flag) for flag in _FLAGS},
         "server": server_options(args),
         "is_rank_zero": all(os.environ.get(name, "0") == "0" for name in _RANKS),
         "is_first": True,
+        "expects_trainer": will_train and (args.is_module or os.path.exists(args.script)),
+        "child_trained": os.path.join(tempfile.gettempdir(), f"chainer_tb-{token()}{token()}"),
         "launch": [os.getpid(), int(psutil.Process().create_time())],
-        "prefix": sys.prefix,
+        "python": [sys.prefix, sys.hexversion],
         "package_parent": str(_PACKAGE.parent),
     }
     path = [str(_PACKAGE / "_unedited" / "startup"), os.environ.get("PYTHONPATH")]
@@ -68,7 +85,11 @@ def _run(args: argparse.Namespace, console: Console) -> int:
         "CHAINER_TB_RUN": json.dumps(settings),
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
     }
-    command = [sys.executable, *["-m"] * args.is_module, args.script, *args.arguments]
+    inherited = [word for word in interpreter_options() if word not in ("-E", "-I", "-P", "-S")]
+    script = [*["-m"] * args.is_module, args.script, *args.arguments]
+    command = [sys.executable, *inherited, *args.python, *script]
     if sys.platform == "win32":  # Its exec returns to the shell at once.
+        # Ctrl-C reaches the script as well. If it raised here, `call` would kill the script.
+        signal.signal(signal.SIGINT, lambda number, frame: None)
         return subprocess.call(command, env=environment)
     os.execve(sys.executable, command, environment)

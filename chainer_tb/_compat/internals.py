@@ -1,13 +1,19 @@
-"""Every use of a private Chainer name. Chainer's development has ended, so these hold."""
+"""Every use of a private Chainer name, and one of Python's.
+
+Chainer's development has ended, so these hold.
+"""
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import copy
 import functools
 import inspect
 import math
+import subprocess
 import sys
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 import chainer
 from chainer.training import Trainer
@@ -85,6 +91,23 @@ def remove_extension(trainer: Trainer, extension: object) -> None:
     for name, entry in list(trainer._extensions.items()):
         if entry.extension is extension:
             del trainer._extensions[name]
+
+
+def attributes_without(trainer: Trainer, extensions: Sequence[object]) -> dict[str, Any]:
+    """What the trainer would hold without those extensions, and without `before_triggers`."""
+    entries = collections.OrderedDict()
+    for name, entry in trainer._extensions.items():
+        if not any(entry.extension is each for each in extensions):
+            entries[name] = copy.copy(entry)
+            while isinstance(entries[name].trigger, _Announcing):
+                entries[name].trigger = entries[name].trigger._chainer_tb_trigger
+    return {**vars(trainer), "_extensions": entries}
+
+
+def interpreter_options() -> list[str]:
+    """The options, such as -O and -W, that this Python was started with."""
+    options: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return options
 
 
 def log_reports_of(trainer: Trainer) -> list[LogReport]:

@@ -54,6 +54,15 @@ class ListeningExtension(chainer.training.Extension):  # type: ignore[misc]
             listener.loop.leave(listener)
 
 
+def own_attributes(reporter: chainer.Reporter) -> dict[str, Any]:
+    """The attributes of a reporter, without those that we put there."""
+    return {
+        name: value
+        for name, value in vars(reporter).items()
+        if not (name.startswith("_chainer_tb_") or isinstance(value, Loop))
+    }
+
+
 class Loop:
     """The one wrap around a trainer's `reporter.scope`. It is removed with its last listener."""
 

@@ -12,9 +12,9 @@ import pytest
 from tests.cli.test_view import url_in
 from tests.extensions.test_model_views import graph
 from tests.support.board import Board, eventually, serve
-from tests.support.command import RUN, processes_naming, running, write_log
+from tests.support.command import RUN, processes_naming, running, script_in, write_log
 from tests.support.events import assert_exact, curves_of, scalars, steps, tree
-from tests.support.training import ROOT, child_env, log_file, python
+from tests.support.training import ROOT, child_env, log_file, python, train
 
 SCRIPTS = ROOT / "tests" / "scripts"
 TRAIN = SCRIPTS / "train.py"
@@ -94,8 +94,9 @@ print(sys.modules["__main__"].__dict__ is globals(), [signal.getsignal(n) for n 
     options = {"cwd": tmp_path, "input": "typed", "check": False}
     theirs, ours = python(*words, **options), python(*RUN, *words, **options)
     assert (ours.returncode, ours.stdout) == (theirs.returncode, theirs.stdout)
-    *same, note = ours.stderr.splitlines()
-    assert same == theirs.stderr.splitlines() and "chainer_tb.Writer" in note
+    lines = ours.stderr.splitlines()
+    assert ending == "1 / 0" or "chainer_tb.Writer" in lines.pop()
+    assert lines == theirs.stderr.splitlines()
 
 
 def test_the_environment_is_read_when_the_script_imports_chainer(tmp_path):
@@ -126,6 +127,7 @@ assert trainer.get_extension("TensorboardReport") is own
     assert not (tmp_path / "result" / "tb").exists()
 
 
+@pytest.mark.slow
 def test_two_trainers_with_one_out_get_a_run_each(tmp_path):
     code = f"{TRAINER}for stop in (3, 2): make_trainer('result', stop).run()"
     python(*RUN, write_log(tmp_path / "script.py", code), cwd=tmp_path)
@@ -136,11 +138,16 @@ def test_two_trainers_with_one_out_get_a_run_each(tmp_path):
     assert not (tmp_path / "result" / "tb" / "config.json").exists()
 
 
-def test_another_rank_writes_nothing(out):
+def test_another_rank_writes_nothing_and_says_so_if_it_has_its_own_out(out):
+    train(out / "shared", 2)
+    before = tree(out / "shared" / "tb")
+    code = "for name in 'shared', 'own', 'own': make_trainer(f'{out}/{name}', 3).run()"
     environment = child_env(OMPI_COMM_WORLD_RANK="1")
-    with running(*RUN, "--view", TRAIN, "--out", out, env=environment) as (process, output):
-        assert process.wait(60) == 0 and "chainer_tb:" not in output()
-    assert not (out / "tb").exists()
+    with running(*RUN, "--view", script_in(out, code), env=environment) as (process, output):
+        assert process.wait(60) == 0
+        (line,) = output().splitlines()
+    assert f"{out / 'own'} has none" in line and "TensorboardReport()" in line
+    assert [*out.glob("*/tb*")] == [out / "shared" / "tb"] and tree(out / "shared" / "tb") == before
 
 
 @pytest.mark.slow

@@ -123,4 +123,4 @@ def test_a_folder_that_cannot_be_made_costs_a_warning(out):
     out.mkdir()
     (out / "tb").write_text("a file of the script's")
     said = run_script(out, "make_trainer(out, 2, snapshot=1).run()")
-    assert said.count("no run is written") == 1 and (out / "snapshot_iter_2").exists()
+    assert said.count("ChainerTBWarning") == 1 and (out / "snapshot_iter_2").exists()
