@@ -87,6 +87,13 @@ def iterators_of(updater: chainer.training.Updater) -> list[Any]:
     return list({id(each): each for each in (*found, *own)}.values())
 
 
+def hooks_of(optimizer: chainer.Optimizer) -> dict[str, Any]:
+    """By name. From Chainer 7, a part of the optimizer holds them."""
+    holder = getattr(optimizer, "_hookable", optimizer)
+    before, after = (getattr(holder, f"_{when}_update_hooks", None) for when in ("pre", "post"))
+    return {**(before or {}), **(after or {})}
+
+
 def remove_extension(trainer: Trainer, extension: object) -> None:
     for name, entry in list(trainer._extensions.items()):
         if entry.extension is extension:

@@ -21,6 +21,8 @@ MAX_VALUES = 100_000
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100
 MASK = "***"
+#: The key of the hyperparameters that come from the trainer, and not from the user.
+RECORDED = "Trainer"
 
 #: Matches the end of a name whose words are joined by underscores.
 _CREDENTIAL = re.compile(

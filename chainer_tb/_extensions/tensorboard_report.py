@@ -26,6 +26,7 @@ from .._trainer.destination import Destination
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
 from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
+from .._trainer.settings import Settings
 from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
 from .._values.text import Text
@@ -48,7 +49,8 @@ class TensorboardReport(LogExtension):
         tensorboard_out: The run's folder, relative to the trainer's `out`.
         step: The log key on the x axis: ``"iteration"`` or ``"epoch"``.
         triggers: Throttles reported values: a trigger for each kind of value or key pattern.
-        hparams: A dict, `argparse.Namespace` or dataclass for the HParams dashboard.
+        hparams: A dict, `argparse.Namespace` or dataclass for the HParams dashboard. By
+            default, the optimizers' settings, the batch size and the number of parameters.
         charts: More charts for the Custom Scalars dashboard, by title: a list of keys for
             lines, or a tuple ``(value, lower, upper)`` for a band. False turns it off.
         enabled: Whether to write. By default, only rank 0 of a ChainerMN job does.
@@ -77,8 +79,10 @@ class TensorboardReport(LogExtension):
         out = tensorboard_out
         if not isinstance(out, Destination):
             out = Destination(local_path(out, "tensorboard_out"))
-        sink = TensorboardSink(out, Curves(selection, step, WarnOnce()), Throttle(triggers))
-        sink.hparams = None if hparams is None else plain_hparams(hparams)
+        if not isinstance(hparams, Settings):
+            hparams = Settings(plain_hparams({} if hparams is None else hparams), hparams is None)
+        curves = Curves(selection, step, WarnOnce())
+        sink = TensorboardSink(out, curves, Throttle(triggers), hparams)
         sink.charts = check_charts(charts)
         source = log_report if isinstance(log_report, LogSource) else LogSource(log_report)
         super().__init__(LogFollower(sink, source, selection, enabled))
@@ -98,19 +102,20 @@ def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
 class TensorboardSink(Sink):
     """Has a Recorder while the trainer runs. Before and after, it has only the run's state."""
 
-    hparams: dict[str, Any] | None = None
     charts: ChartsArgument = None
     _recorder: Recorder
 
-    def __init__(self, destination: Destination, curves: Curves, throttle: Throttle) -> None:
+    def __init__(
+        self, destination: Destination, curves: Curves, throttle: Throttle, settings: Settings
+    ) -> None:
+        self._settings = settings
         self._destination = destination
         self._curves = curves
         self._throttle = throttle
         self._warn = WarnOnce()
         self._inbox = reporting.Inbox(self._lacks)
-        self.has_more = bool(throttle) or self._inbox
         self._state = RunState()
-        self._is_running = self._holds_folder = False
+        self._is_running = self._holds_folder = self._awaits_update = False
         self._polled_at: int | None = None
         #: The snapshot was taken before the throttle had seen its iteration.
         self._is_behind = False
@@ -123,6 +128,7 @@ class TensorboardSink(Sink):
         if enabled:
             self._destination.check(self._out)
         self._loop, self._source, self._enabled = loop, source, enabled
+        self._settings.record(trainer)
         self._make_recorder(self._out / self._destination.name)
         reporting.set_inbox(trainer, self._inbox, is_open=True)
 
@@ -149,6 +155,10 @@ class TensorboardSink(Sink):
                 self._inbox.setdefault(key, reporting.WRONG_REPORT)
 
     def end_iteration(self) -> None:
+        if self._awaits_update and self._loop.has_updated:
+            self._settings.record(self._loop.trainer, has_updated=True)
+            self._configure()
+            self._recorder.update(lambda run: run.append(-1, []))  # A new file for live readers.
         if self._throttle:
             trainer = self._loop.trainer
             if self._loop.has_updated and self._polled_at != trainer.updater.iteration:
@@ -171,21 +181,32 @@ class TensorboardSink(Sink):
                 state = dataclasses.replace(state, postscript=self._postscript[1])
                 is_behind = bool(self._throttle) and self._polled_at != iteration
         throttle = self._throttle.save(serializer)
-        return {"place": state.to_json(), "throttle": throttle, "unpolled": is_behind}
+        saved = {"place": state.to_json(), "throttle": throttle, "unpolled": is_behind}
+        return {**saved, "recorded": self._settings.recorded}
 
     def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
         self._state = RunState.from_json(saved.get("place", {}))
         self._is_behind = saved.get("unpolled", False)
         self._polled_at, self._postscript = None, (-1, "")
         self._inbox.clear()
-        if deserializer is not None:
+        if deserializer is None:
+            self._settings.recorded = None
+        else:
             self._throttle.load(deserializer, saved.get("throttle", {}))
+            self._settings.recorded = saved.get("recorded") or self._settings.recorded
+            # For a snapshot without them. A schedule moves the optimizer on only at `initialize`.
+            trainer = internals.calling_trainer()
+            if trainer is not None:
+                self._settings.record(trainer)
         if self._is_running:
+            self._configure()
             self._recorder.restore(self._state)
 
     def close(self, error: BaseException | None, is_open: bool) -> None:
         loop, is_saved = self._loop, False
         try:
+            if is_open and self._awaits_update:
+                self._recorder.configure(self._settings.hparams())
             if is_open and (error is not None or self._inbox):
                 if error is not None and loop.has_updated:
                     with sparing(error):
@@ -214,8 +235,16 @@ class TensorboardSink(Sink):
             self._curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
         )
         self._recorder, self._is_running = Recorder(folder, policy, self._warn, self._enabled), True
-        self._recorder.configure(self.hparams, self.charts)
+        self._recorder.configure(None, self.charts)
+        self._configure()
         self._recorder.restore(self._state)
+
+    def _configure(self) -> None:
+        """TensorBoard believes a run's first hyperparameters, so they wait until all are known."""
+        self._awaits_update = not self._settings.is_complete
+        self.has_more = self._awaits_update or bool(self._throttle) or self._inbox
+        hparams = None if self._awaits_update else self._settings.hparams()
+        self._recorder.configure(hparams)
 
     def _open_folder(self, folder: Path) -> None:
         sharing.refuse_writers(folder)  # Another `initialize` may have made one.

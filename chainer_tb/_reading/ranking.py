@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Iterable, NamedTuple, Sequence
 import numpy as np
 
 from .._dashboards.configuration import flatten
+from .._dashboards.hparams import RECORDED
 from .._files import local_paths
 from .._recording import status
 from .._selection import Selection
@@ -117,7 +118,7 @@ def rank(
     rows.sort(key=order)
     cells = ((r.name, r.status, r.last_step, *r.scores.get(key, nothing)) for r in rows)
     columns = dict(zip(COLUMNS, map(list, zip(*cells))))
-    for name in _differing([row.hparams for row in rows if row.hparams]):
+    for name in _hparam_columns([row.hparams for row in rows]):
         title = name
         while title in columns:
             title = f"hparams.{title}"
@@ -134,9 +135,35 @@ def _score(curve: Array, direction: str) -> _Score:
     return _Score(float(best["value"]), int(best["step"]), last)
 
 
-def _differing(hparams: list[dict[str, Any]]) -> list[str]:
-    names = sorted({name for each in hparams for name in each})
-    return [name for name in names if len({each.get(name) for each in hparams}) > 1]
+def _hparam_columns(runs: list[dict[str, Any]]) -> list[str]:
+    """The user's hyperparameters that differ, then the recorded ones that do not repeat those."""
+    names = sorted({name for each in runs for name in each})
+    recorded = [name for name in names if name.startswith(f"{RECORDED}.")]
+    given = _differing(sorted({*names} - {*recorded}), runs)
+    with_recorded = [each for each in runs if not each.keys().isdisjoint(recorded)]
+
+    def cells(name: str) -> tuple[object, ...]:
+        return tuple(_meaning(each.get(name)) for each in with_recorded)
+
+    shown = set(map(cells, given))
+    return given + [name for name in _differing(recorded, runs) if cells(name) not in shown]
+
+
+def _differing(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
+    """A run that has none of the names says nothing about them."""
+    known = set(names)
+    runs = [each for each in runs if not known.isdisjoint(each)]
+    return [name for name in names if len({each.get(name) for each in runs}) > 1]
+
+
+def _meaning(value: object) -> object:
+    """The arguments "adam" and "1e-3" agree with the class Adam and the number 0.001."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        return value.casefold()
 
 
 def _say_what_there_is(by: str | None, keys: Iterable[str]) -> str:

@@ -70,8 +70,10 @@ class LogPolicy(Policy):
             self._forwarded = self._count_written(log, run.tags.logged)
         self._encoded = None
         run.begin_status()
-        with contextlib.suppress(OSError):
-            run.append(-1, [])  # Live readers learn of the resume from a new file.
+        # Hyperparameters that are still to come go first, or the next START would purge their page.
+        if configuration:
+            with contextlib.suppress(OSError):
+                run.append(-1, [])  # Live readers learn of the resume from a new file.
 
     def forget_history(self, state: RunState) -> None:
         state.settings = None  # The log has to fill the gaps, so its curves are drawn anew.

@@ -16,6 +16,7 @@ from .._extensions.parameter_histograms import ParameterHistograms
 from .._extensions.profile_report import ProfileReport
 from .._extensions.tensorboard_report import TensorboardReport
 from .._trainer.loop import own_attributes
+from .._trainer.settings import Settings
 from .._warnings import WarnOnce, ignore_general_errors, say
 from .any_log import AnyLog
 from .arguments import hparams_of
@@ -42,7 +43,7 @@ def install(script: Any) -> None:
             report = TensorboardReport(
                 log_report=AnyLog(),
                 tensorboard_out=NumberedRuns(tuple(settings["launch"])),
-                hparams=hparams_of(script.parses, sys.argv[1:], warn) or None,
+                hparams=Settings(hparams_of(script.parses, sys.argv[1:], warn), records=True),
                 enabled=None if settings["is_rank_zero"] else False,
             )
             ours += [report, ModelGraph()]

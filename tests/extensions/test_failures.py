@@ -22,7 +22,7 @@ from chainer.training import extensions
 from tests.support.events import (
     assert_exact,
     curves_of,
-    event_files,
+    history_files,
     read_file,
     scalars_in,
     set_aside,
@@ -94,7 +94,7 @@ def test_sigkill_takes_no_entry(out):
 @pytest.mark.parametrize("room", [None, 0, 30], ids=["no file fits", "full", "half a record"])
 def test_a_full_disk_warns_once_and_the_missed_entries_follow_in_a_new_file(out, room):
     def fill():
-        limit(0 if room is None else event_files(out / "tb")[-1].stat().st_size + room)
+        limit(0 if room is None else history_files(out / "tb")[-1].stat().st_size + room)
 
     texts = reporter(lambda i: {"text": Text(i)})
     with caught() as messages, disk_limit() as limit:
@@ -103,8 +103,8 @@ def test_a_full_disk_warns_once_and_the_missed_entries_follow_in_a_new_file(out,
     assert len(messages) == 1 and str(out / "tb") in messages[0] and "too large" in messages[0]
     assert_exact(out / "tb", log_of(trainer))
     assert steps(out / "tb", "text") == list(range(1, 34))
-    assert scalars_in(read_file(event_files(out / "tb")[0])) == curves_of(log_of(trainer)[:2])
-    assert all(scalars_in(read_file(path)) or texts_in(path) for path in event_files(out / "tb"))
+    assert scalars_in(read_file(history_files(out / "tb")[0])) == curves_of(log_of(trainer)[:2])
+    assert all(scalars_in(read_file(path)) or texts_in(path) for path in history_files(out / "tb"))
     assert not list(out.glob("tb/*.tmp"))
 
 

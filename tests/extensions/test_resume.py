@@ -18,6 +18,7 @@ from tests.support.events import (
     assert_exact,
     curves_of,
     event_files,
+    history_files,
     read_events,
     scalars,
     scalars_in,
@@ -112,7 +113,7 @@ def test_the_whole_history_is_rebuilt_with_its_wall_times(out, case):
         warnings.simplefilter("error", UserWarning)
         load(trainer, 4, out).run()
     assert_exact(folder / "tb", log_of(trainer))
-    times = [e.wall_time for e in read_events(folder / "tb") if len(e.summary.value) > 1]
+    times = [e.wall_time for e in read_events(folder / "tb") if scalars_in([e])]
     assert np.diff(times) == pytest.approx(
         np.diff([e["elapsed_time"] for e in log_of(trainer)]), abs=1e-5
     )
@@ -128,7 +129,7 @@ def test_a_fresh_run_in_a_used_folder_shows_only_itself(out):
 @pytest.mark.parametrize("stop", [4, 6])
 def test_a_torn_last_record(out, torn, stop):
     train(out, stop, snapshot=4)
-    (path,) = event_files(out / "tb")
+    (path,) = history_files(out / "tb")
     os.truncate(path, path.stat().st_size - torn)
     assert_exact(out / "tb", log_of(train(out, 7, resume=4)))
     assert not list(out.glob("tb/set-aside/*/*.damaged"))
@@ -136,7 +137,7 @@ def test_a_torn_last_record(out, torn, stop):
 
 def test_damage_in_the_middle_is_mended_and_kept(out):
     train(out, 8, snapshot=8)
-    (path,) = event_files(out / "tb")
+    (path,) = history_files(out / "tb")
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)

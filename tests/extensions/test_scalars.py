@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from chainer.training import extensions
 
-from tests.support.events import assert_exact, read_events, scalars, steps, tree
+from tests.support.events import assert_exact, read_events, scalars, scalars_in, steps, tree
 from tests.support.training import (
     at,
     before_training,
@@ -155,7 +155,7 @@ def test_wall_times_are_those_of_the_entries(out):
     trainer.extend(TensorboardReport(), trigger=(3, "iteration"))
     before = time.time()
     trainer.run()
-    times = [e.wall_time for e in read_events(out / "tb") if len(e.summary.value) > 1]
+    times = [e.wall_time for e in read_events(out / "tb") if scalars_in([e])]
     assert before < times[0] < times[-1] < time.time()
     assert np.diff(times) == pytest.approx(
         np.diff([e["elapsed_time"] for e in log_of(trainer)]), abs=1e-4

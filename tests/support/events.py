@@ -17,6 +17,11 @@ def event_files(folder):
     return sorted(folder.glob("*tfevents*"))
 
 
+def history_files(folder):
+    """Without the file of the hyperparameters."""
+    return [path for path in event_files(folder) if path.suffix != ".config"]
+
+
 def read_file(path):
     """Every byte must belong to a valid record."""
     data, at, events = path.read_bytes(), 0, []
