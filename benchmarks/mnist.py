@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 import chainer_tb
+from chainer_tb._unedited.saved_images import SavedImages  # Only the command adds it.
 
 import chainer
 import numpy as np
@@ -25,7 +26,18 @@ def run() -> None:
     views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
     both = _share(chainer_tb.TensorboardReport(), *views) - ours
     show("in ParameterHistograms and ModelGraph", both, "%")
+    _images(ours)
     _diagnosis()
+
+
+def _images(report: float) -> None:
+    """`report` is the share of the TensorboardReport that it needs."""
+    with scratch() as folder:
+        for number in range(10_000):
+            (folder / f"image{number:08}.png").touch()
+        patterns = [f"{folder}/*.png"]
+        shares = [_share(chainer_tb.TensorboardReport(), SavedImages(patterns)) for _ in range(3)]
+    show("in --images, with 10,000 old files", statistics.median(shares) - report, "%", most=1)
 
 
 def _diagnosis() -> None:

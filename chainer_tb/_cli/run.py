@@ -44,6 +44,19 @@ def add_parser(commands: Any) -> None:
     )
     for flag, text in _FLAGS.items():
         parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
+    parser.add_argument(
+        "--every",
+        type=_period,
+        metavar="N",
+        help="iterations between histograms or profiles (default: an epoch, and sooner at first)",
+    )
+    parser.add_argument(
+        "--images",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="show the pictures that the script saves, such as 'preview/*.png'; may be repeated",
+    )
     add_server_options(parser)
     hidden: dict[str, Any] = {"dest": "python", "default": [], "help": argparse.SUPPRESS}
     for letter in _SWITCHES:
@@ -65,11 +78,17 @@ def split(words: Sequence[str]) -> int:
     return len(words)
 
 
+def _period(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r:.60}")
+    return int(text)
+
+
 def _run(args: argparse.Namespace, console: Console) -> int:
     options = args.arguments[: [*args.arguments, "--"].index("--")]
     will_train = {"-h", "--help"}.isdisjoint(options)
     settings = {
-        **{flag: getattr(args, flag) for flag in _FLAGS},
+        **{flag: getattr(args, flag) for flag in (*_FLAGS, "every", "images")},
         "server": server_options(args),
         "is_rank_zero": all(os.environ.get(name, "0") == "0" for name in _RANKS),
         "is_first": True,

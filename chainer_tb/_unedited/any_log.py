@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from chainer.training import Trainer
@@ -15,8 +16,8 @@ from .._trainer.log_source import LogSource
 class AnyLog(LogSource):
     """The trainer's LogReport, whatever its name, or else one of our own."""
 
-    def __init__(self) -> None:
-        super().__init__(_NumbersLog(trigger=_is_due, log_name=None))
+    def __init__(self, every: int | None) -> None:
+        super().__init__(_NumbersLog(trigger=functools.partial(_is_due, every), log_name=None))
 
     def attach(self, trainer: Trainer, enabled: bool) -> None:
         found = internals.log_reports_of(trainer)
@@ -46,7 +47,8 @@ def _is_number(value: Any) -> bool:
     return not hasattr(value, "ndim") and as_number(value) is not None
 
 
-def _is_due(trainer: Trainer) -> bool:
+def _is_due(every: int | None, trainer: Trainer) -> bool:
     """An epoch may be too long to wait for. This has no state for a snapshot to lack."""
     updater = trainer.updater
-    return bool(getattr(updater, "is_new_epoch", False) or updater.iteration % 100 == 0)
+    is_new_epoch = every is None and getattr(updater, "is_new_epoch", False)
+    return bool(is_new_epoch or updater.iteration % (every or 100) == 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import Any, Iterator
 
 import chainer
 from chainer.training import Trainer
@@ -17,18 +17,14 @@ from .._extensions.profile_report import ProfileReport
 from .._extensions.tensorboard_report import TensorboardReport
 from .._trainer.loop import own_attributes
 from .._trainer.settings import Settings
+from .._trainer.triggers import Schedule
 from .._warnings import WarnOnce, ignore_general_errors, say
 from .any_log import AnyLog
 from .arguments import hparams_of
+from .period import Period
 from .run_names import NumberedRuns
+from .saved_images import SavedImages
 from .start import ADDED, Start
-
-#: The extension that each flag of the command adds.
-_OPTIONAL = {
-    "histograms": ParameterHistograms,
-    "profile": ProfileReport,
-    "non_finite": NonFiniteReport,
-}
 
 
 def install(script: Any) -> None:
@@ -38,10 +34,10 @@ def install(script: Any) -> None:
 
     def attach(trainer: Trainer) -> None:
         present = {type(extension) for extension in internals.extensions_of(trainer)}
-        ours = [kind() for flag, kind in _OPTIONAL.items() if settings[flag]]
+        ours = list(_asked_for(settings))
         if not any(issubclass(kind, TensorboardReport) for kind in present):
             report = TensorboardReport(
-                log_report=AnyLog(),
+                log_report=AnyLog(settings["every"]),
                 tensorboard_out=NumberedRuns(tuple(settings["launch"])),
                 hparams=Settings(hparams_of(script.parses, sys.argv[1:], warn), records=True),
                 enabled=None if settings["is_rank_zero"] else False,
@@ -75,6 +71,20 @@ def install(script: Any) -> None:
     Trainer.__getstate__, Trainer.__setstate__ = _state_without_ours, unpickle_and_attach
     chainer.Reporter.__getstate__ = own_attributes
     ignore_general_errors()
+
+
+def _asked_for(settings: dict[str, Any]) -> Iterator[chainer.training.Extension]:
+    """The extensions that the command's flags add."""
+    if settings["histograms"]:
+        histograms = ParameterHistograms()
+        histograms.trigger = Schedule(Period(settings["every"]))
+        yield histograms
+    if settings["profile"]:
+        yield ProfileReport(trigger=Period(settings["every"]))
+    if settings["non_finite"]:
+        yield NonFiniteReport()
+    if settings["images"]:
+        yield SavedImages(settings["images"])
 
 
 def _state_without_ours(trainer: Trainer) -> dict[str, Any]:
