@@ -15,6 +15,7 @@ import chainer.functions as F
 import chainer.links as L
 from chainer.training import extensions
 
+import devices
 import mnist_data
 
 
@@ -36,9 +37,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--epoch", type=int, default=10)
     parser.add_argument("--batchsize", type=int, default=100)
     parser.add_argument("--resume", metavar="SNAPSHOT", help="continue from this snapshot")
-    parser.add_argument(
-        "--device", type=int, default=-1, help="-1 for the CPU, 0 for the first GPU"
-    )
+    devices.add_argument(parser)
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of IDX files")
     parser.add_argument("--download", action="store_true", help="fetch full MNIST into --data")
     parser.add_argument("--view", action="store_true", help="open TensorBoard while training")
@@ -51,10 +50,8 @@ def plain_trainer(args: argparse.Namespace) -> chainer.training.Trainer:
         mnist_data.download(args.data)
     train, test = mnist_data.from_idx(args.data) if args.data else mnist_data.bundled()
 
-    model, device = L.Classifier(MLP()), args.device
-    if device >= 0:
-        chainer.backends.cuda.get_device_from_id(device).use()
-        model.to_gpu()
+    model = L.Classifier(MLP())
+    device = devices.move(model, args.device)
     optimizer = chainer.optimizers.Adam().setup(model)
     train_iter = chainer.iterators.SerialIterator(train, args.batchsize)
     test_iter = chainer.iterators.SerialIterator(test, args.batchsize, repeat=False, shuffle=False)

@@ -12,6 +12,7 @@ import chainer.functions as F
 import chainer.links as L
 from chainer.training import extensions
 
+import devices
 import mnist_data
 
 
@@ -51,16 +52,12 @@ def main() -> None:
     parser.add_argument("--out", default="result-vae", help="the result folder")
     parser.add_argument("--epoch", type=int, default=20)
     parser.add_argument("--resume", metavar="SNAPSHOT", help="continue from this snapshot")
-    parser.add_argument(
-        "--device", type=int, default=-1, help="-1 for the CPU, 0 for the first GPU"
-    )
+    devices.add_argument(parser)
     args = parser.parse_args()
 
     train, test = mnist_data.bundled()
-    model, device = VAE(), args.device
-    if device >= 0:
-        chainer.backends.cuda.get_device_from_id(device).use()
-        model.to_gpu()
+    model = VAE()
+    device = devices.move(model, args.device)
     optimizer = chainer.optimizers.Adam().setup(model)
     train_iter = chainer.iterators.SerialIterator(train, 100)
     # One batch, so that the embedding from validation holds every held-out digit.

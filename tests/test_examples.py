@@ -14,7 +14,7 @@ from tests.cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
 from tests.support.command import processes_naming, running
 from tests.support.events import accumulator, curves_of, loaded_scalars, read_events, scalars, steps
-from tests.support.training import ROOT, log_file, python
+from tests.support.training import CHAINER, ROOT, log_file, python
 
 EXAMPLES = ROOT / "examples"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -143,3 +143,14 @@ def test_the_loop_killed_and_resumed_shows_each_point_once(out):
     assert f"epoch 3: accuracy {curves['test/accuracy'][-1][1]:.3f}" in printed
     with serve(out) as board:
         eventually(board.scalars, curves)
+
+
+@pytest.mark.parametrize(
+    "script", ["train_mnist.py", pytest.param("train_vae.py", marks=pytest.mark.slow)]
+)
+def test_a_device_by_name_works_where_chainer_has_names(out, script):
+    done = python(EXAMPLES / script, "--out", out, "--epoch", 1, "--device", "@numpy", check=False)
+    if CHAINER < 6:
+        assert done.returncode == 2 and "no device names" in done.stderr
+    else:
+        assert done.returncode == 0 and steps(out / "tb", "main/loss") == [40]
