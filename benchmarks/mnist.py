@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import statistics
 import sys
 import time
@@ -15,29 +16,28 @@ from chainer_tb._unedited.saved_images import SavedImages  # Only the command ad
 import chainer
 import numpy as np
 
-from measure import scratch, seconds, show, train_in_turns
+from measure import in_turns, scratch, seconds, show, train_in_turns
 
 _EPOCH, _ITERATIONS = 40, 400
 
 
 def run() -> None:
-    ours = statistics.median(_share(chainer_tb.TensorboardReport()) for _ in range(3))
+    with scratch() as folder:
+        for number in range(10_000):
+            (folder / f"image{number:08}.png").touch()
+        os.sync()
+        alone, with_images = in_turns(
+            lambda: _share(chainer_tb.TensorboardReport()),
+            lambda: _share(chainer_tb.TensorboardReport(), SavedImages([f"{folder}/*.png"])),
+            rounds=3,
+        )
+    ours = statistics.median(alone)
     show("share of training in TensorboardReport", ours - _share(_Nothing()), "%", most=0.3)
     views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
     both = _share(chainer_tb.TensorboardReport(), *views) - ours
     show("in ParameterHistograms and ModelGraph", both, "%")
-    _images(ours)
+    show("in --images, with 10,000 old files", statistics.median(with_images) - ours, "%", most=1)
     _diagnosis()
-
-
-def _images(report: float) -> None:
-    """`report` is the share of the TensorboardReport that it needs."""
-    with scratch() as folder:
-        for number in range(10_000):
-            (folder / f"image{number:08}.png").touch()
-        patterns = [f"{folder}/*.png"]
-        shares = [_share(chainer_tb.TensorboardReport(), SavedImages(patterns)) for _ in range(3)]
-    show("in --images, with 10,000 old files", statistics.median(shares) - report, "%", most=1)
 
 
 def _diagnosis() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._version import VERSION
+from .hparams import RECORDED
 
 
 def describe(hparams: dict[str, Any]) -> dict[str, Any]:
@@ -18,7 +19,9 @@ def describe(hparams: dict[str, Any]) -> dict[str, Any]:
     for name in ("chainer", "numpy", "cupy", "tensorboardX"):
         if hasattr(sys.modules.get(name), "__version__"):
             versions[name] = sys.modules[name].__version__
-    repository = next(filter(_is_in_repository, (_script_folder(), Path())), None)
+    # Without hyperparameters of the user's, a run should not have to wait for git.
+    folders = () if hparams.keys() == {RECORDED} else (_script_folder(), Path())
+    repository = next(filter(_is_in_repository, folders), None)
     return {"hparams": hparams, "git": repository and _git(repository), "versions": versions}
 
 
