@@ -16,7 +16,7 @@ from .tracer import Tracer, trace_back
 def graph_of(subject: Any, other: Any) -> Graph:
     """Takes a link and its inputs, or Variables and perhaps the link that made them."""
     if not isinstance(subject, chainer.Link):
-        graph, _ = trace_back(_variables(subject), _paths(other))
+        graph = trace_back(_variables(subject), _paths(other)).graph
     elif other is None:
         raise ValueError("a link needs an input to run on, as in add_graph(model, x)")
     else:
@@ -40,10 +40,16 @@ def parameters_of(subject: Any, model: chainer.Link | None) -> dict[str, chainer
     if isinstance(subject, chainer.Link):
         named = {path[1:]: parameter for path, parameter in subject.namedparams()}
     else:
-        _, found = trace_back(_variables(subject), _paths(model))
+        found = trace_back(_variables(subject), _paths(model)).parameters
         own = {} if model is None else {id(p): path[1:] for path, p in model.namedparams()}
         named = {own.get(id(parameter), name): parameter for name, parameter in found.items()}
     return {name: each for name, each in named.items() if array_of(each) is not None}
+
+
+def arrays_of(subject: Any, with_parameters: bool) -> dict[str, Any]:
+    """The arrays that are left in the graph behind some Variables, by name."""
+    _, parameters, arrays = trace_back(_variables(subject), _paths(None))
+    return {**arrays, **{name: array_of(p) for name, p in parameters.items() if with_parameters}}
 
 
 def _variables(given: Any) -> list[chainer.Variable]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable, NamedTuple, Sequence
 
 import chainer
 
 from .._compat import frames
-from .._compat.arrays import raw_array_of
+from .._compat.arrays import array_of, raw_array_of
 from .._values.graph import Graph
 from .hook import Notes, Observer
 from .links import LinkPaths
+from .scopes import retained_outputs, scope_of
 
 
 class Tracer(Observer):
@@ -58,28 +59,36 @@ class Tracer(Observer):
         return source
 
 
-def trace_back(
-    variables: Iterable[chainer.Variable], paths: LinkPaths
-) -> tuple[Graph, dict[str, chainer.Parameter]]:
-    """The graph that led to `variables`, and its parameters by name.
+class Traced(NamedTuple):
+    graph: Graph
+    parameters: dict[str, chainer.Parameter]
+    #: The inputs and outputs whose data is still there.
+    arrays: dict[str, Any]
 
-    A function stands under the link of its first parameter. Where `paths` does not know that
-    parameter, the function makes a group of its own with it, such as ``LinearFunction_1``.
+
+def trace_back(variables: Iterable[chainer.Variable], paths: LinkPaths) -> Traced:
+    """The graph that led to `variables`, with its values by name.
+
+    A function stands under its `name_scope`, or else under the link of its first parameter. Where
+    `paths` does not know that parameter, the function makes a group of its own with it, such as
+    ``LinearFunction_1``.
     """
     graph, parameters = Graph(), {}
+    retained: dict[Any, Any] = {}
     sources: dict[Any, str] = {}
     uses: dict[str, int] = {}
     for function in _functions_behind(variables):
-        op, scope = frames.function_name(function), ""
+        op, scope = frames.function_name(function), scope_of(function)
         for node in function.inputs:
             parameter = frames.variable_of(node)
             if isinstance(parameter, chainer.Parameter):
                 path = paths.get(parameter) or sources.get(node)
                 if path is None:
+                    scope = scope or scope_of(node)
                     if not scope:
                         uses[op] = uses.get(op, 0) + 1
                         scope = f"{op}_{uses[op]}"
-                    path = f"{scope}/{parameter.name or 'parameter'}"
+                    path = f"{scope_of(node) or scope}/{parameter.name or 'parameter'}"
                 scope = scope or path.rpartition("/")[0]
                 if node not in sources:
                     sources[node] = graph.add(path, "Parameter", [], [node])
@@ -90,7 +99,16 @@ def trace_back(
         inputs = [sources[node] for node in function.inputs]
         name = graph.add(f"{scope}/{op}".lstrip("/"), op, inputs, outputs)
         sources.update((node, f"{name}:{n}" if n else name) for n, node in enumerate(outputs))
-    return graph, parameters
+        retained.update(zip(outputs, retained_outputs(function)))
+    sources.pop(None, None)  # An output that nothing used.
+    found = ((name, _array_of(node, retained)) for node, name in sources.items())
+    arrays = {name: array for name, array in found if array is not None and name not in parameters}
+    return Traced(graph, parameters, arrays)
+
+
+def _array_of(node: Any, retained: dict[Any, Any]) -> Any:
+    variable = frames.variable_of(node)
+    return array_of(retained.get(node, node.data) if variable is None else variable)
 
 
 def _functions_behind(variables: Iterable[chainer.Variable]) -> list[Any]:

@@ -81,12 +81,15 @@ class PRCurve(Value):
         counted = labels.ravel() != -1
         weights = self._weights(labels.size)[counted]
         labels, scores = labels.ravel()[counted], scores.ravel()[counted].astype(float)
-        if not np.isin(labels, (0, 1)).all():
+        if not self._are_labels(labels):
             raise ValueError("labels must be 0, 1 or -1; for one class of many, pass t == k")
         if not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError("scores must be in 0..1; pass logits through a sigmoid or softmax")
         curve: Array = compute_curve(labels, scores, self._thresholds, weights)
         return curve
+
+    def _are_labels(self, labels: Array) -> bool:
+        return bool(np.isin(labels, (0, 1)).all())
 
     def _weights(self, count: int) -> Array:
         return np.ones(count)

@@ -1,0 +1,5 @@
+"""tb_chainer's module of this name, for scripts that import it."""
+
+from ._writers.grids import make_grid
+
+__all__ = ["make_grid"]
