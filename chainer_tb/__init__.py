@@ -4,6 +4,9 @@ From Python 3.12, import this before `chainer`, which cannot be imported there b
 """
 
 from . import _compat  # noqa: F401 (It makes Chainer importable, so it comes first.)
+
+# isort: split
+from . import embedding, utils
 from ._extensions.csv_report import CSVReport
 from ._extensions.forward_log import ForwardLog
 from ._extensions.model_graph import ModelGraph
@@ -15,6 +18,7 @@ from ._extensions.tensorboard_report import TensorboardReport
 from ._reading.ranking import compare
 from ._reading.table import read
 from ._server.server import launch
+from ._tracing.scopes import NodeName, name_scope, within_name_scope
 from ._trainer.reporting import report
 from ._values.audio import Audio
 from ._values.embedding import Embedding
@@ -26,6 +30,7 @@ from ._values.pr_curve import PRCurve
 from ._values.text import Text
 from ._values.video import Video
 from ._warnings import ChainerTBWarning
+from ._writers.global_writer import GlobalSummaryWriter
 from ._writers.summary_writer import SummaryWriter
 from ._writers.writer import Writer
 
@@ -36,10 +41,12 @@ __all__ = [
     "Embedding",
     "Figure",
     "ForwardLog",
+    "GlobalSummaryWriter",
     "Histogram",
     "Image",
     "Mesh",
     "ModelGraph",
+    "NodeName",
     "NonFiniteReport",
     "ObservationStatistics",
     "PRCurve",
@@ -51,7 +58,11 @@ __all__ = [
     "Video",
     "Writer",
     "compare",
+    "embedding",
     "launch",
+    "name_scope",
     "read",
     "report",
+    "utils",
+    "within_name_scope",
 ]

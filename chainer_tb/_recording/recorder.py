@@ -15,7 +15,7 @@ from typing import Any, Callable, Mapping
 from .._compat.forks import after_fork
 from .._dashboards import environment
 from .._dashboards.charts import Charts, ChartsArgument, Drawn
-from .._dashboards.configuration import Configuration
+from .._dashboards.configuration import Configuration, hparams_in
 from .._store.lock import BusyError
 from .._values.render import render
 from .._warnings import WarnOnce
@@ -88,8 +88,10 @@ class Recorder:
             self._check_at = 0.0
 
     def add_hparams(self, hparams: dict[str, Any]) -> None:
+        """Adds to the hyperparameters of this start, or else to those that the run has."""
         with self.lock:
-            self.configure({**(self._hparams or {}), **hparams})
+            earlier = hparams_in(self.folder) if self._hparams is None else self._hparams
+            self.configure({**(earlier or {}), **hparams})
             self.update()
 
     def add_charts(self, drawn: Drawn) -> None:

@@ -7,9 +7,11 @@ its folder alone.
 from __future__ import annotations
 
 import collections
+import contextlib
 import errno
 import functools
 import gc
+import os
 import sys
 import threading
 import weakref
@@ -23,7 +25,7 @@ from .._recording.run import check_folder
 from .._recording.state import RunState
 from .._recording.step_policy import StepPolicy
 from .._store.lock import BusyError
-from .._warnings import WarnOnce, sparing
+from .._warnings import WarnOnce, say, sparing
 
 _WAY_OUT = "give it another folder, or pass its values to chainer_tb.report"
 
@@ -176,6 +178,22 @@ class Share:
                 self._is_open = True
 
 
+def share_or_own_run(folder: Path, argument: str, enabled: bool) -> Share:
+    """In a forked child, a folder that another process holds gives way to a run inside it.
+
+    Scripts for tensorboardX open a writer on one folder in each of their workers.
+    """
+    if not (_is_forked and enabled):
+        return Share(folder, argument, enabled)
+    with contextlib.suppress(BusyError):
+        share = Share(folder, argument, enabled)
+        share.recorder.update()  # Takes the lock, before another worker does.
+        return share
+    own = folder / f"process-{os.getpid()}"
+    say(f"another process is writing to {folder}, so this one's run is {own}")
+    return Share(own, argument, enabled)
+
+
 def refuse_writers(folder: Path) -> None:
     """Raises if a writer of this process has the folder that a `TensorboardReport` needs."""
 
@@ -209,11 +227,13 @@ _recently_closed: collections.OrderedDict[Path, _SharedRun] = collections.Ordere
 _training: set[Path] = set()
 _used: set[Path] = set()
 _lock = threading.RLock()
+_is_forked = False
 
 
 @after_fork
 def _forget_the_parent() -> None:
-    global _lock
+    global _lock, _is_forked
+    _is_forked = True
     _lock = threading.RLock()  # Another thread may have held it.
     for holders in (_shared_runs, _recently_closed, _training):
         holders.clear()

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import os
 import re
 import socket
 import time
-from typing import Any, Callable, Mapping, Sequence, TypeVar, cast
+from pathlib import Path
+from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 
 from .._dashboards import charts
 from .._dashboards.hparams import plain_hparams
 from .._files import local_path
-from .._numbers import as_number, whole_step
+from .._numbers import MAX_STEP
 from .._tfevents.points import GRAPH_KEY
 from .._tracing import models
 from .._values.audio import Audio
 from .._values.figure import Figure
 from .._values.pr_curve import PRCurve
+from .._values.render import skip
 from .._values.text import Text
-from .._values.video import Video
-from . import foreign
-from .sharing import Share
+from .._warnings import WarnOnce
+from . import foreign, grids
+from .sharing import Share, share_or_own_run
+from .trials import Trials
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
@@ -51,7 +56,7 @@ class SummaryWriter:
         logdir, log_dir: The run's folder. By default ``runs/DATE_HOST``, followed by `comment`.
         purge_step: Sets aside the points of earlier starts from this step on, for every tag.
         write_to_disk: False turns it off.
-        max_queue, flush_secs, filename_suffix, comet_config, graph: Needless, and ignored.
+        max_queue, flush_secs, filename_suffix, comet_config, graph, kwargs: Needless, and ignored.
 
     Example::
 
@@ -74,20 +79,30 @@ class SummaryWriter:
         comet_config: object = None,
         *,
         graph: object = None,
+        **kwargs: object,
     ) -> None:
         name = f"{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
         given = logdir or log_dir or os.path.join("runs", name)
-        self._folder = local_path(given, "logdir").resolve()
+        folder = local_path(given, "logdir").resolve()
         self.logdir = self.log_dir = os.fspath(given)
-        if purge_step is not None and whole_step(purge_step) is None:
-            raise ValueError(f"purge_step must be a whole number from 0 up, not {purge_step!r}.")
+        purge_from = None if purge_step is None else foreign.number(purge_step)
+        if purge_step is not None and not (purge_from is not None and purge_from <= MAX_STEP):
+            raise ValueError(f"purge_step must be a whole number, not {purge_step!r}.")
         self._enabled = bool(write_to_disk)
-        self._share = Share(self._folder, "logdir", self._enabled)
+        self._share = share_or_own_run(folder, "logdir", self._enabled)
+        self._folder = self._share.recorder.folder
+        self._trials = Trials(self._folder)
+        self._warn = WarnOnce()
+        self._has_written = False
         self._overlays: dict[str, set[str]] = {}
+        #: The wall time, step and value of each point of `add_scalars`, by tensorboardX's key.
+        self._to_export: dict[str, list[tuple[Any, ...]]] = {}
+        self._default_step: Any = None
+        self._default_time: float | None = None
         if self._enabled:
             self._folder.mkdir(parents=True, exist_ok=True)  # Scripts save their own files there.
-            if purge_step is not None:
-                self._share.purge(int(purge_step))
+            if purge_from is not None:
+                self._share.purge(int(max(0, purge_from)))
 
     @_also_called("name", "tag")
     def add_scalar(
@@ -111,6 +126,10 @@ class SummaryWriter:
         """Writes ``main_tag/key`` in this run, and overlays them in Custom Scalars."""
         values = {f"{main_tag}/{k}": foreign.scalar(v) for k, v in tag_scalar_dict.items()}
         self._add(values, global_step, walltime)
+        point = time.time() if walltime is None else float(walltime), foreign.step(global_step)
+        for key, value in tag_scalar_dict.items():
+            points = self._to_export.setdefault(os.path.join(self.logdir, f"{main_tag}/{key}"), [])
+            points.append((*point, foreign.number(value)))
         tags = self._overlays.setdefault(main_tag, set())
         if self._enabled and not tags.issuperset(values):
             tags.update(values)
@@ -199,8 +218,7 @@ class SummaryWriter:
         walltime: float | None = None,
         dataformats: str = "NTCHW",
     ) -> None:
-        video = Video(vid_tensor, fps=fps, layout=dataformats.upper())
-        self._add({tag: video}, global_step, walltime)
+        self._add({tag: lambda: foreign.video(vid_tensor, fps, dataformats)}, global_step, walltime)
 
     def add_audio(
         self,
@@ -307,6 +325,19 @@ class SummaryWriter:
             chosen = {name: foreign.histogram(p) for name, p in named if re.match(pattern, name)}
             self._add(chosen, global_step)
 
+    def add_all_variable_images(
+        self,
+        last_var: Any,
+        exclude_params: bool = True,
+        global_step: Any = None,
+        pattern: str = ".*",
+    ) -> None:
+        """Shows the arrays behind some Variables. A `name_scope` keeps those made inside it."""
+        if self._enabled:
+            for name, array in models.arrays_of(last_var, not exclude_params).items():
+                if re.match(pattern, name):
+                    self._add(grids.pictures_of(name, array), global_step)
+
     def add_hparams(
         self,
         hparam_dict: Mapping[str, Any],
@@ -314,13 +345,26 @@ class SummaryWriter:
         name: str | None = None,
         global_step: Any = None,
     ) -> None:
-        """Adds to this run's hyperparameters. With a `name`, they make a run of that name."""
-        if self._enabled and name:
-            with SummaryWriter(self._folder / re.sub(r"[/\\]|^\.+$", "_", name)) as own:
-                own.add_hparams(hparam_dict, metric_dict, global_step=global_step)
-        elif self._enabled:
-            self._share.recorder.add_hparams(plain_hparams(hparam_dict))
-            self._add({k: foreign.scalar(v) for k, v in metric_dict.items()}, global_step)
+        """Adds to this run. A later trial, or a `name`, makes a run inside this one."""
+        if not self._enabled:
+            return
+        hparams, metrics = {}, {key: foreign.scalar(v) for key, v in metric_dict.items()}
+        try:
+            hparams = plain_hparams(hparam_dict)
+        except ValueError as error:
+            self._warn("hparams", f"The hyperparameters of add_hparams are skipped: {error}")
+        if name:
+            folder = self._folder / re.sub(r"[/\\]|^\.+$", "_", name)
+        else:
+            if not self._has_written:  # If it has, it is a new start of that run.
+                self._trials.recall(self._share.recorder, metrics)
+            has_step = global_step is not None or self._default_step is not None
+            folder = self._trials.folder_for(hparams, metrics, has_step)
+        share = self._share if folder == self._folder else Share(folder, "name", enabled=True)
+        share.recorder.add_hparams(hparams)
+        self._add(metrics, global_step, share=share)
+        if share is not self._share:
+            share.close(None)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         """`layout` is ``{category: {title: ["Multiline" or "Margin", tags]}}``."""
@@ -344,6 +388,23 @@ class SummaryWriter:
     ) -> None:
         self.add_custom_scalars({category: {title: ["Margin", tags]}})
 
+    def export_scalars_to_json(self, path: str | os.PathLike[str]) -> None:
+        """Saves the points that `add_scalars` got since the last call, as tensorboardX does."""
+        Path(path).write_text(json.dumps(self._to_export))
+        self._to_export = {}
+
+    @contextlib.contextmanager
+    def use_metadata(
+        self, *, global_step: Any = None, walltime: float | None = None
+    ) -> Iterator[SummaryWriter]:
+        """Gives a step and a time to the calls inside that have none."""
+        before = self._default_step, self._default_time
+        self._default_step, self._default_time = global_step, walltime
+        try:
+            yield self
+        finally:
+            self._default_step, self._default_time = before
+
     def flush(self) -> None:
         """Makes what was written survive a power cut. A killed process loses nothing anyway."""
         self._share.flush()
@@ -358,12 +419,24 @@ class SummaryWriter:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._share.close(error)
 
-    def _add(self, values: Mapping[str, Any], step: Any, walltime: float | None = None) -> None:
-        if self._enabled:
-            number = step if type(step) is int else as_number(step)
-            whole = whole_step(step if number is None else number // 1)  # As in `epoch_detail`.
-            if whole is None and step is not None:
-                raise ValueError(f"global_step must be a number from 0 up, not {step!r:.60}.")
-            # Each key has its own next step.
-            for part in [{k: v} for k, v in values.items()] if whole is None else [values]:
-                self._share.write(part, whole, walltime)
+    def _add(
+        self,
+        values: Mapping[str, Any],
+        step: Any,
+        walltime: float | None = None,
+        share: Share | None = None,
+    ) -> None:
+        if not self._enabled:
+            return
+        step = self._default_step if step is None else step
+        walltime = self._default_time if walltime is None else walltime
+        whole = step if type(step) is int and 0 <= step <= MAX_STEP else foreign.step(step)
+        if whole is None and step is not None:
+            cause = f"its global_step is {step!r:.60}, and a step is a number from 0 up"
+            for key in values:
+                skip(key, cause, self._warn)
+            return
+        self._has_written = True
+        # Each key has its own next step.
+        for part in [{k: v} for k, v in values.items()] if whole is None else [values]:
+            (share or self._share).write(part, whole, walltime)
