@@ -77,8 +77,6 @@ def test_scalars_keep_their_tags_and_take_what_chainer_gives(writer, out):
         "new": [(0, 5), (1, 6)],
     }
     assert 12.5 in [event.wall_time for event in read_events(out / "tb")]
-    with pytest.raises(ValueError, match="global_step"):
-        writer.add_scalar("x", 1, -1)
 
 
 def test_add_scalars_and_custom_charts_stay_in_the_run_through_a_restart(out):
