@@ -1,0 +1,35 @@
+import os
+import signal
+
+import chainer_tb
+
+import optuna
+import pytest
+
+from tests.support.board import eventually
+from tests.support.command import RUN, running
+from tests.support.training import ROOT, python
+
+
+def test_a_study_with_two_workers_is_stopped_and_continued_and_every_trial_is_a_row(out):
+    storage = f"sqlite:///{out.parent}/study.db"
+    words = *RUN, ROOT / "tests" / "scripts" / "study.py", "--out", out, "--storage", storage
+    with running(*words, "--trials", 99, "--slow-from", 8, start_new_session=True) as (job, output):
+        try:
+            eventually(lambda: output().count("a slow trial"), 2)
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
+    assert "no Trainer" not in python(*words, "--trials", 3).stderr
+
+    trials = optuna.load_study(study_name="s", storage=storage).trials
+    assert {trial.state.name for trial in trials} == {"COMPLETE", "PRUNED", "RUNNING"}
+    table = chainer_tb.compare(out, "main/loss")
+    rows = {row["Trainer.main.lr"]: row for _, row in table.iterrows()}
+    assert len(table) == len(trials) == 16 and rows.keys() == {t.params["lr"] for t in trials}
+    for trial in trials:
+        row = rows[trial.params["lr"]]
+        assert row["last_step"] == 5 * max(trial.intermediate_values, default=1)
+        assert (row["status"] == "finished") == (trial.state.name == "COMPLETE")
+        if trial.value is not None:
+            assert row["last"] == pytest.approx(trial.value)
+    assert not list(out.glob("*/set-aside"))
