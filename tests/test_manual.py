@@ -1,4 +1,5 @@
 import inspect
+import operator
 import re
 import shlex
 import subprocess
@@ -61,9 +62,10 @@ def test_the_recipe_for_viewing_what_was_set_aside(out):
 
 def test_the_reference_has_every_name_and_argument():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    for name in set(chainer_tb.__all__) - {"ChainerTBWarning"}:
+    inside = {"utils.make_grid", "embedding.add_embedding"}
+    for name in {*chainer_tb.__all__, *inside} - {"ChainerTBWarning", "embedding", "utils"}:
         signature = re.search(rf"`{name}\((.*?)\)`", reference, re.S)[1]
-        for argument in inspect.signature(getattr(chainer_tb, name)).parameters:
+        for argument in inspect.signature(operator.attrgetter(name)(chainer_tb)).parameters:
             assert re.search(rf"\b{argument}\b", signature), (name, argument)
 
 
