@@ -3,7 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A file of versions to hold, such as those in .ci/stacks.
 STACK ?=
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+# The tests start Python many times, and each would compile the package again without its bytecode.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
+	--numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 .PHONY: demo test test-all test-integrations lint bench
 

@@ -1,4 +1,9 @@
-"""tb_chainer's module of this name, for scripts that import it."""
+"""tb_chainer's module of this name, for scripts that import it.
+
+Example::
+
+    from chainer_tb.utils import make_grid
+"""
 
 from ._writers.grids import make_grid
 

@@ -130,6 +130,7 @@ def test_the_vae_reports_from_inside_its_loss(out):
     assert json.loads((out / "tb" / "config.json").read_text())["hparams"]["epoch"] == 5
 
 
+@pytest.mark.slow
 def test_the_loop_killed_and_resumed_shows_each_point_once(out):
     script = EXAMPLES / "train_mnist_loop.py"
     with running(script, "--out", out, "--epoch", 99) as (_, output):

@@ -48,6 +48,7 @@ print(len(pkgutil.get_data("chainer", "__init__.py")), sys.modules["chainer"].__
     assert ours == theirs.replace("True", "False")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -129,6 +130,7 @@ sys.exit(main())
         assert process.wait(60) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "words"),
     [

@@ -18,6 +18,7 @@ def lengths(out):
     return {run.name: len(steps(run, "epoch")) for run in out.glob("tb*")}
 
 
+@pytest.mark.slow
 def test_a_script_that_is_run_again_replaces_its_only_run(out):
     for stop in 3, 2:
         said = run_script(out, f"make_trainer(out, {stop}).run()")
@@ -35,7 +36,7 @@ def test_a_study_keeps_every_trial_and_a_later_launch_goes_on(out):
     assert not list(out.glob("*/set-aside"))
 
 
-@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("together", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_child_processes_get_a_run_each(out, together):
     code = f"""
 import multiprocessing
@@ -81,6 +82,7 @@ for name, stop in ("b2", 7), ("a2", 6):
     assert len(scalars_in(set_aside(out / "tb-2"))["epoch"]) == 2
 
 
+@pytest.mark.slow
 def test_a_launch_between_two_trials_keeps_its_first(out):
     script = script_in(out, "make_trainer(out, 1).run()\nprint('waiting')\ninput()")
     with running(*RUN, script, stdin=subprocess.PIPE) as (process, output):
@@ -100,6 +102,7 @@ def test_a_run_that_another_process_holds_is_left_alone(out, resume):
     assert lengths(out) == {"tb": 2, "tb-2": 3}
 
 
+@pytest.mark.slow
 def test_the_scripts_own_writers_and_reports_keep_their_folders(out):
     code = """
 import chainer_tb, tensorboardX
@@ -119,6 +122,7 @@ make_trainer(f"{out}/report", 2).run()
     assert lengths(out / "report") == {"tb": 1, "tb-2": 2}
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_made_costs_a_warning(out):
     out.mkdir()
     (out / "tb").write_text("a file of the script's")

@@ -19,7 +19,8 @@ trainer.run()
 
 
 @pytest.mark.parametrize(
-    ("flags", "expected"), [([], [100, 200]), (["--every", 70], [70, 140, 210])]
+    ("flags", "expected"),
+    [([], [100, 200]), pytest.param(["--every", 70], [70, 140, 210], marks=pytest.mark.slow)],
 )
 def test_histograms_profiles_and_curves_in_a_long_epoch(out, flags, expected):
     run_script(out, LONG_EPOCH, "--histograms", "--profile", *flags)
