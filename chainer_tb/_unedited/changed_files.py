@@ -23,10 +23,12 @@ Stamp = Tuple[int, int, int]
 
 #: Up to this many paths are all checked every time.
 _FEW = 32
-#: Up to this many are all checked at the start, and whenever one has changed.
+#: Of more, the likely files of this many series are.
+_MAX_SERIES = 8
+#: At every so many calls, it checks so many of the others.
+_ROTATION_PERIOD, _ROTATION_SIZE = 10, 20
+#: Up to this many paths are all checked at the start, and whenever one has changed.
 _MANY = 1000
-#: Of more, it checks the likely files of this many series, and this many others.
-_MAX_SERIES, _IN_ROTATION = 8, 2
 #: A second change within a tick of the file system's clock leaves the time as it is.
 _FINE_TICK, _COARSE_TICK = 0.02, 2.0
 
@@ -54,7 +56,10 @@ class ChangedFiles:
         self._series: dict[bytes, list[tuple[int, str]]] = {}
         #: Until when a path could change again and keep its stamp.
         self._unsettled: dict[str, float] = {}
+        #: The paths to check every time. It is empty when it has to be worked out again.
+        self._likely: list[str] = []
         self._rotation: Iterator[str] = iter(())
+        self._polls = 0
         #: Old paths that have no stamp yet. Their time will tell whether they have changed.
         self._unseen: set[str] = set()
         self._started = (time.time() - _FINE_TICK) * 1e9
@@ -62,6 +67,7 @@ class ChangedFiles:
 
     def expect(self, paths: Iterable[str], ahead: int = 1) -> None:
         """Takes `paths` as the last that were written, and watches `ahead` files after each."""
+        self._likely = []
         for series, path in {_series_of(path): path for path in paths}.items():
             self._latest.pop(series, None)
             self._latest[series] = path, ahead
@@ -70,35 +76,52 @@ class ChangedFiles:
 
     def poll(self, also: Iterable[str] = ()) -> dict[str, Stamp]:
         """The files that changed, with their stamps. Each comes again until its tick has passed."""
+        self._polls += 1
         if len(self._stamps) <= _FEW:
             found = self._check(self._stamps)
         else:
-            likely = {self.root, *also, *self._unsettled}
-            for series, (path, ahead) in self._latest.items():
-                members = self._series.get(series, ())
-                likely.update([path, *self._after(path, ahead), *(each for _, each in members[:1])])
-            found = self._check(filter(self._stamps.__contains__, likely))
-            others = list(itertools.islice(self._rotation, _IN_ROTATION))
-            if not others:
-                self._rotation = iter(list(self._stamps))
-            is_surprised = any(self._has_changed(path, _stamp(path)) for path in others)
+            # Most calls find nothing, and end with this loop.
+            suspects = [*also, *self._unsettled]
+            for path in self._likely or self._find_likely():
+                if self._has_changed(path, _stamp(path)):
+                    suspects.append(path)
+            found = self._check(filter(self._stamps.__contains__, suspects)) if suspects else {}
+            is_surprised = self._polls % _ROTATION_PERIOD == 0 and self._has_another_changed()
             if is_surprised or (found and len(self._stamps) <= _MANY):
                 found.update(self._check(self._stamps))
         if found:
             self.expect(sorted(found, key=lambda path: (len(path), path)))
         return found
 
+    def _find_likely(self) -> list[str]:
+        likely = {self.root}
+        for series, (path, ahead) in self._latest.items():
+            first = (each for _, each in self._series.get(series, [])[:1])
+            likely.update([path, *self._after(path, ahead), *first])
+        self._likely = list(filter(self._stamps.__contains__, likely))
+        return self._likely
+
+    def _has_another_changed(self) -> bool:
+        others = list(itertools.islice(self._rotation, _ROTATION_SIZE))
+        if not others:
+            self._rotation = iter(list(self._stamps))
+            return self._has_another_changed()
+        return any(self._has_changed(path, _stamp(path)) for path in others)
+
     def _take_as_old(self) -> None:
         folders = [self.root]
         old: dict[str, Stamp | None] = {}
         for folder in folders:
             self._unseen.discard(folder)
-            self._note_change(folder, _stamp(folder))
+            stamp = self._stamps[folder] = _stamp(folder)
+            if stamp is not None and stamp[0] > self._started - _COARSE_TICK * 1e9:
+                self._note_change(folder, stamp)
             added = self._add_children(folder)
             folders += filter(self._folders.__contains__, added)
-            old.update((path, _stamp(path)) for path in added[-_MANY:])
-            self._unseen.update(added[:-_MANY])
-        self._stamps.update(old)
+            count = _MANY if len(added) <= _MANY else _FEW
+            old.update((path, _stamp(path)) for path in added[-count:])
+            self._stamps.update((path, old[path]) for path in added[-count:])
+            self._unseen.update(added[:-count])
         self.expect(sorted(old, key=lambda path: old[path] or ()))
 
     def _has_changed(self, path: str, stamp: Stamp | None) -> bool:
@@ -176,6 +199,7 @@ class ChangedFiles:
             members += ((len(path), path) for path in group)
             grown.add(series)
         for series in grown:
+            self._likely = []
             self._series[series].sort()
         return added
 
