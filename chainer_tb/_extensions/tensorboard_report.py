@@ -21,6 +21,7 @@ from .._recording.log_policy import LOG_WINS, LogPolicy
 from .._recording.recorder import Recorder
 from .._recording.state import RunState
 from .._selection import Selection
+from .._store.folder import RunFolder
 from .._trainer import reporting
 from .._trainer.destination import Destination
 from .._trainer.log_follower import LogExtension, LogFollower, Sink
@@ -190,14 +191,10 @@ class TensorboardSink(Sink):
         self._polled_at, self._postscript = None, (-1, "")
         self._inbox.clear()
         if deserializer is None:
-            self._settings.recorded = None
+            self._settings.forget()
         else:
             self._throttle.load(deserializer, saved.get("throttle", {}))
-            self._settings.recorded = saved.get("recorded") or self._settings.recorded
-            # For a snapshot without them. A schedule moves the optimizer on only at `initialize`.
-            trainer = internals.calling_trainer()
-            if trainer is not None:
-                self._settings.record(trainer)
+            self._settings.load(saved.get("recorded"), internals.calling_trainer())
         if self._is_running:
             self._configure()
             self._recorder.restore(self._state)
@@ -248,6 +245,9 @@ class TensorboardSink(Sink):
 
     def _open_folder(self, folder: Path) -> None:
         sharing.refuse_writers(folder)  # Another `initialize` may have made one.
+        if self._state.history and not RunFolder(folder).has_any(self._state.history):
+            self._settings.begin_new_run()
+            self._configure()
         if folder != self._recorder.folder:
             self._make_recorder(folder)
         self._recorder.open(must=True)

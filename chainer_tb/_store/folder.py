@@ -38,6 +38,10 @@ class RunFolder:
     def config_ids(self) -> list[str]:
         return [file_id for file_id in self.own_ids() if file_id.endswith(CONFIG_SUFFIX)]
 
+    def has_any(self, history: Iterable[tuple[str, int]]) -> bool:
+        """Whether a snapshot's history is of this run. Event files are cut, but never deleted."""
+        return any(self.file(file_id).exists() for file_id, _ in history)
+
     def authors(self) -> set[str]:
         return {_OURS.sub(r"\1", file_id) for file_id in self.own_ids()}
 

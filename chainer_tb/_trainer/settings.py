@@ -33,6 +33,8 @@ class Settings:
         self.recorded: dict[str, Any] | None = None
         self._given = given
         self._records = records
+        #: What this script set up, while `recorded` is a snapshot's.
+        self._own: dict[str, Any] | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -41,6 +43,20 @@ class Settings:
 
     def hparams(self) -> dict[str, Any]:
         return {**self._given, RECORDED: self.recorded} if self._records else self._given
+
+    def load(self, saved: dict[str, Any] | None, trainer: Trainer | None) -> None:
+        """Takes those of a snapshot, if it has any. `trainer` is the one that loads it."""
+        if trainer is not None:
+            self.record(trainer)  # Now, since a schedule moves the optimizer on at `initialize`.
+        if saved:
+            self._own, self.recorded = self._own or self.recorded, saved
+
+    def begin_new_run(self) -> None:
+        """The snapshot is another run's, as in fine-tuning, so this start is the first."""
+        self.recorded = self._own or self.recorded
+
+    def forget(self) -> None:
+        self.recorded = self._own = None
 
     def record(self, trainer: Trainer, has_updated: bool = False) -> None:
         """Adds what is not recorded yet. Unused links stay uninitialised after an update."""

@@ -59,7 +59,7 @@ class NumberedRuns(Destination):
         numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, names_in(out)) if found]
         first = out / _FIRST
         folders = [first, *(out / f"tb-{number}" for number in sorted(numbers))]
-        own = _run_of(history, folders)
+        own = next((each for each in folders if RunFolder(each).has_any(history)), None)
         if own == first:
             self._claim(first)
         if own is not None:
@@ -117,10 +117,3 @@ class NumberedRuns(Destination):
             is_same = abs(process.create_time() - started) < 3  # Ids are used again.
             return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
         return False
-
-
-def _run_of(history: History, folders: list[Path]) -> Path | None:
-    """The folder that has the newest event file of a snapshot. Event files are never deleted."""
-    runs = [RunFolder(folder) for folder in folders]
-    files = (run.file(file_id) for file_id, _ in reversed(history) for run in runs)
-    return next((file.parent for file in files if file.exists()), None)

@@ -104,6 +104,12 @@ def test_a_resume_with_another_rate_keeps_the_first_and_a_new_run_does_not(out):
     assert hparams(out)["Trainer"]["main"]["lr"] == 0.2
 
 
+def test_trials_that_begin_from_another_runs_snapshot_show_their_own_rate(out):
+    train(out, 2, snapshot=2)
+    load(make_trainer(out / "tuned", 4, TensorboardReport(), seed=100), 2, out).run()
+    assert hparams(out / "tuned")["Trainer"]["main"]["lr"] == 0.2
+
+
 def test_an_optimizer_that_cannot_be_read_costs_a_warning(out):
     trainer = make_trainer(out, 2, TensorboardReport())
     main = trainer.updater.get_optimizer("main")
