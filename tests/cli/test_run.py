@@ -135,7 +135,8 @@ def test_two_trainers_with_one_out_get_a_run_each(tmp_path):
         [1, 2, 3],
         [1, 2],
     ]
-    assert not (tmp_path / "result" / "tb" / "config.json").exists()
+    config = json.loads((tmp_path / "result" / "tb" / "config.json").read_text())
+    assert list(config["hparams"]) == ["Trainer"] and config["git"] is None
 
 
 def test_another_rank_writes_nothing_and_says_so_if_it_has_its_own_out(out):
