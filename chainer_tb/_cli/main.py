@@ -14,7 +14,7 @@ from .console import Console
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     ours = run.split(words)
-    args = _parser().parse_args(words[:ours])
+    args = _parser().parse_args(run.separate_options(words[:ours]))
     args.arguments = words[ours:]
     status: int = args.execute(args, Console())
     return status

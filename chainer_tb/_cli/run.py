@@ -78,6 +78,21 @@ def split(words: Sequence[str]) -> int:
     return len(words)
 
 
+def separate_options(words: Sequence[str]) -> list[str]:
+    """Turns ``-uWignore`` into ``-u -W ignore``. Python 3.7's argparse would refuse the first."""
+    if words[:1] != ["run"]:
+        return list(words)
+    separate = []
+    for word in words:
+        joined = re.fullmatch(f"-(?=.)([{_SWITCHES}m]*)(?:([{_VALUED}])(.+)?)?", word)
+        if joined is None:
+            separate.append(word)
+        else:
+            switches, valued, value = joined.groups("")
+            separate += [*(f"-{letter}" for letter in switches + valued), *filter(None, [value])]
+    return separate
+
+
 def _period(text: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r:.60}")

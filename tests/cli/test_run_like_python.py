@@ -48,7 +48,6 @@ print(len(pkgutil.get_data("chainer", "__init__.py")), sys.modules["chainer"].__
     assert ours == theirs.replace("True", "False")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
