@@ -65,7 +65,8 @@ def image(data: Any, dataformats: str, boxes: Any = None, labels: Any = None) ->
         layout = layout.replace("C", "")
     if boxes is not None:
         boxes = on_host(boxes, "box_tensor")  # A fifth column, such as a score, is not drawn.
-        boxes = boxes.reshape(-1, boxes.shape[-1] if boxes.size else 4)[:, [1, 0, 3, 2]]
+        columns = boxes.shape[-1] if boxes.ndim > 1 and boxes.size else 4
+        boxes = boxes.reshape(-1, columns)[:, [1, 0, 3, 2]]
         labels = [labels] if isinstance(labels, str) else labels
         labels = labels if labels is not None and len(labels) == len(boxes) else None
     return Image(array, layout=layout, label_map=False, boxes=boxes, box_labels=labels, columns=8)
@@ -74,7 +75,7 @@ def image(data: Any, dataformats: str, boxes: Any = None, labels: Any = None) ->
 def video(data: Any, fps: float, dataformats: str) -> Video:
     """tb_chainer's order is (N, C, T, H, W). It is taken where tensorboardX's cannot be meant."""
     array, layout = on_host(data, most=4 * MAX_VALUES), dataformats.upper()
-    if layout == "NTCHW" and array.ndim == 5 and array.shape[2] not in (1, 3):
+    if layout == "NTCHW" and array.ndim == 5 and array.shape[2] not in (1, 3, 4):
         layout = "NCTHW" if array.shape[1] in (1, 3) else layout
     return Video(array, fps=fps, layout=layout)
 

@@ -100,6 +100,14 @@ def test_a_video_in_either_order(writer, out, shape):
     assert PIL.Image.open(io.BytesIO(value.image.encoded_image_string)).n_frames == 5
 
 
+def test_three_rgba_frames_and_a_flat_list_of_boxes(writer, out):
+    writer.add_video("video", np.random.RandomState(0).rand(1, 3, 4, 8, 9), 1)
+    writer.add_image_with_boxes("boxes", np.zeros((3, 9, 9), np.uint8), [0, 0, 2, 2, 5, 5, 7, 7], 1)
+    ((_, video),), ((_, boxes),) = (values(out / "tb", tag) for tag in ("video", "boxes"))
+    assert PIL.Image.open(io.BytesIO(video.image.encoded_image_string)).n_frames == 3
+    assert pixels(boxes)[0, 0].any() and pixels(boxes)[7, 7].any()
+
+
 def test_odd_values_and_steps(writer, out):
     for step in [1], np.array([2]), "3", np.float32(4.5), chainer.Variable(np.array([[5]])):
         writer.add_scalar("x", [[np.float32(0.5)]], step)
