@@ -23,9 +23,9 @@ Stamp = Tuple[int, int, int]
 
 #: Up to this many paths are all checked every time.
 _FEW = 32
-#: Of more, the likely files of this many series are.
+#: With more paths, only the likely files are checked, in at most this many series.
 _MAX_SERIES = 8
-#: At every so many calls, it checks so many of the others.
+#: The other paths are checked in rotation: the calls between two checks, and the paths in each.
 _ROTATION_PERIOD, _ROTATION_SIZE = 10, 20
 #: Up to this many paths are all checked at the start, and whenever one has changed.
 _MANY = 1000

@@ -124,12 +124,13 @@ class SummaryWriter:
         walltime: float | None = None,
     ) -> None:
         """Writes ``main_tag/key`` in this run, and overlays them in Custom Scalars."""
-        values = {f"{main_tag}/{k}": foreign.scalar(v) for k, v in tag_scalar_dict.items()}
-        self._add(values, global_step, walltime)
+        values: dict[str, Any] = {}
         point = time.time() if walltime is None else float(walltime), foreign.step(global_step)
         for key, value in tag_scalar_dict.items():
-            points = self._to_export.setdefault(os.path.join(self.logdir, f"{main_tag}/{key}"), [])
-            points.append((*point, foreign.number(value)))
+            tag, number = f"{main_tag}/{key}", foreign.number(value)
+            values[tag] = foreign.scalar(value) if number is None else number
+            self._to_export.setdefault(os.path.join(self.logdir, tag), []).append((*point, number))
+        self._add(values, global_step, walltime)
         tags = self._overlays.setdefault(main_tag, set())
         if self._enabled and not tags.issuperset(values):
             tags.update(values)
