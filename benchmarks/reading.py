@@ -32,8 +32,8 @@ from measure import (
 
 
 def run() -> None:
-    _against_tbparse("our", _write_ours, 100_000, least=25)
-    _against_tbparse("tensorboardX's", _write_theirs, 50_000, least=10)
+    _against_tbparse("our", _write_ours, 100_000, least=70)
+    _against_tbparse("tensorboardX's", _write_theirs, 50_000, least=30)
     with scratch() as folder:
         sound = chainer_tb.Audio(np.zeros(2_500_000, np.int16))
         with chainer_tb.Writer(folder) as writer:

@@ -7,7 +7,6 @@ import shutil
 import sys
 from typing import Any
 
-from .._cells import cell
 from .._reading.ranking import COLUMNS, rank
 from . import options
 from .columns import fitted
@@ -32,7 +31,7 @@ def _compare(args: argparse.Namespace, console: Console) -> None:
     title = f"By {by}, {'lowest' if direction == 'min' else 'highest'} first ({direction})"
     if args.csv:
         console.note(title)
-        console.csv(map(cell, row) for row in (columns, *zip(*columns.values())))
+        console.csv(map(console.cell, row) for row in (columns, *zip(*columns.values())))
         return
     width = shutil.get_terminal_size((sys.maxsize, 0)).columns
     for line in fitted(title, columns, len(COLUMNS), width):

@@ -11,6 +11,7 @@ import shutil
 import sys
 from typing import Callable, Iterable, TextIO
 
+from .._cells import cell
 from .._warnings import WarnOnce
 
 _BAR = 24
@@ -43,6 +44,10 @@ class Console:
 
     def problem(self, level: str, subject: object, text: str) -> None:
         self.note(f"{level}: {subject}: {text}")
+
+    def cell(self, value: object) -> str:
+        """A file gets the text as it is. A terminal would obey its control characters."""
+        return printable(cell(value)) if sys.stdout.isatty() else cell(value)
 
     def csv(self, rows: Iterable[Iterable[object]]) -> None:
         """In UTF-8, whatever the locale is."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from typing import Any, Iterator, Sequence
 
-from .._cells import cell
 from .._reading.table import COLUMNS, read_runs
 from .._selection import Selection
 from . import options
@@ -21,14 +21,15 @@ def add_parser(commands: Any) -> None:
 
 def _export(args: argparse.Namespace, console: Console) -> None:
     selection = Selection(options.entries(args), "--entries")
-    runs = read_runs(args.paths, selection, console.warn, console.bar)
+    # On a terminal, the rows themselves show the progress.
+    progress = None if sys.stdout.isatty() else console.bar
+    runs = read_runs(args.paths, selection, console.warn, progress)
 
     def rows() -> Iterator[Sequence[object]]:
         yield COLUMNS
         for run, points in runs:
-            console.clear()
-            for tag, curve in points.curves():
-                texts = cell(run.name), cell(tag)
-                yield from (texts + numbers for numbers in curve[list(COLUMNS[2:])].tolist())
+            for tag, curve in points.take_curves().items():
+                texts = console.cell(run.name), console.cell(tag)
+                yield from (texts + numbers for numbers in zip(*(c.tolist() for c in curve)))
 
     console.csv(rows())

@@ -16,9 +16,9 @@ from .._dashboards.hparams import RECORDED
 from .._files import local_paths
 from .._recording import status
 from .._selection import Selection
-from .._values.base import Array
 from .._warnings import WarnOnce
 from . import metrics
+from .points import Curve
 from .table import Progress, import_pandas, read_runs
 
 if TYPE_CHECKING:
@@ -94,14 +94,15 @@ def rank(
     rows: list[_Row] = []
     uses: collections.Counter[str] = collections.Counter()
     for run, points in read_runs(paths, Selection(None), warn, progress):
-        uses.update(points.tags)
+        curves = points.take_curves()
+        uses.update(curves.keys())
         scores = {
             tag: _score(curve, direction or metrics.direction_of(tag))
-            for tag, curve in points.curves()
+            for tag, curve in curves.items()
             if tag == by or (by is None and metrics.measure_of(tag))
         }
         ended = None if run.source else status.read(run.folder)
-        last_step = int(points.rows["step"].max()) if points.tags else None
+        last_step = max((int(curve.steps[-1]) for curve in curves.values()), default=None)
         hparams = dict(flatten(run.hparams(warn) or {}))
         rows.append(_Row(run.name, ended or "unknown", last_step, scores, hparams))
 
@@ -126,13 +127,13 @@ def rank(
     return Ranking(key, direction, columns)
 
 
-def _score(curve: Array, direction: str) -> _Score:
-    numbers, last = curve[~np.isnan(curve["value"])], float(curve["value"][-1])
-    if not len(numbers):
+def _score(curve: Curve, direction: str) -> _Score:
+    is_number, last = ~np.isnan(curve.values), float(curve.values[-1])
+    if not is_number.any():
         return _Score(math.nan, None, last)
-    values = numbers["value"]
-    best = numbers[values.argmin() if direction == "min" else values.argmax()]
-    return _Score(float(best["value"]), int(best["step"]), last)
+    steps, values = curve.steps[is_number], curve.values[is_number]
+    best = values.argmin() if direction == "min" else values.argmax()
+    return _Score(float(values[best]), int(steps[best]), last)
 
 
 def _hparam_columns(runs: list[dict[str, Any]]) -> list[str]:

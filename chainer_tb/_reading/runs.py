@@ -17,8 +17,8 @@ from .._selection import Selection
 from .._store.folder import RunFolder
 from .._tfevents.encoding import valid_text
 from .._warnings import WarnOnce
-from . import points
 from .folders import find_runs, name_all
+from .points import Points, of_files
 
 
 class StoredRun(NamedTuple):
@@ -29,10 +29,10 @@ class StoredRun(NamedTuple):
     #: The log to read in place of the files.
     source: Source | None
 
-    def read(self, selection: Selection, warn: WarnOnce) -> points.Points | None:
+    def read(self, selection: Selection, warn: WarnOnce) -> Points | None:
         """None for a log that cannot be read. If the user named it, that is an error."""
         if self.source is None:
-            return points.of_files((self.folder / name for name in self.files), selection, warn)
+            return of_files((self.folder / name for name in self.files), selection, warn)
         log = self.source.log
         about_log = WarnOnce(lambda message: warn((log, message), f"{log}: {message}"))
         try:
@@ -42,8 +42,9 @@ class StoredRun(NamedTuple):
                 raise ValueError(f"{log}: {error}") from None
             about_log("unread", f"{error}. It is left out.")
             return None
-        keys = {key for entry in parsed.entries for key in entry}
-        return points.of_events(events)._replace(all_tags=list(keys))
+        points = Points(selection)
+        points.add_log(events, {key for entry in parsed.entries for key in entry})
+        return points
 
     def hparams(self, warn: WarnOnce) -> dict[str, Any] | None:
         return hparams_in(self.folder) if self.source is None else read_args(self.source.log, warn)

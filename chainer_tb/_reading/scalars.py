@@ -6,27 +6,28 @@ Protobuf parses one of each shape, and NumPy takes those bytes from all that are
 
 from __future__ import annotations
 
+import collections
+import functools
 import struct
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from tensorboardX.proto import types_pb2
-from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.event_pb2 import Event
 
 from .._values.base import Array
 from .blocks import Block
 
-#: A point, with the place of its event in the run and the number of its tag.
-POINT = np.dtype(
-    [("place", "i8"), ("tag", "i4"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8")]
-)
+#: The tag of each value in an event, and whether the value says that it is a scalar.
+_Shape = List[Tuple[str, bool]]
 
 _TENSORS = {types_pb2.DT_FLOAT: ("f", "float_val"), types_pb2.DT_DOUBLE: ("d", "double_val")}
 #: Fewer events of one length than this are quicker one by one.
 _FEWEST_ALIKE = 12
 #: Bounds the work on events that have a length in common and nothing else.
 _MAX_LAYOUTS = 6
+_MAX_ALIKE_BYTES = 0xFFFF
 
 
 class _Layout(NamedTuple):
@@ -38,109 +39,149 @@ class _Layout(NamedTuple):
     number_type: str
 
 
-class Scalars:
-    """Gathers the scalars of one run.
+class Chunk(NamedTuple):
+    """Some points of one tag, in order."""
 
-    Attributes:
-        tags: The number of each tag.
-        purges: The place and the step of each purge marker.
-        unparsed: The places of records that hold no event.
-    """
+    #: The number of each point's event in the block.
+    numbers: Array
+    steps: Array
+    wall_times: Array
+    values: Array
 
-    def __init__(self) -> None:
-        self.tags: dict[str, int] = {}
-        self.purges: list[tuple[int, int]] = []
-        self.unparsed: list[int] = []
-        self._shapes: dict[tuple[_Layout, bytes], list[int]] = {}
 
-    def decode(self, block: Block, start: int) -> Array:
-        """The points of a block, in order, from a file that begins at the place `start`."""
-        payloads, places = block.payloads, block.offsets + start
-        lengths = np.fromiter(map(len, payloads), np.int64, len(payloads))
-        by_length = np.argsort(lengths, kind="stable")
-        parts: list[Array] = []
-        singles: list[tuple[int, int, int, float, float]] = []
-        for group in np.split(by_length, np.flatnonzero(np.diff(lengths[by_length])) + 1):
-            for number in self._decode_alike(payloads, places, group, parts):
-                singles += self._decode_one(payloads[number], int(places[number]))
-        points: Array = np.concatenate([*parts, np.array(singles, POINT)])
-        points = points.take(np.argsort(points["place"], kind="stable"))
-        return points
+class Decoded(NamedTuple):
+    """What a block holds."""
 
-    def _decode_one(self, payload: bytes, place: int) -> list[tuple[int, int, int, float, float]]:
-        event = _parse(payload)
+    chunks: dict[str, list[Chunk]]
+    #: For each tag, the first event with a value that does not say that it is a scalar.
+    undeclared: dict[str, int]
+    #: The step and the source of the last of each of our own Text pages.
+    pages: dict[str, tuple[int, str]]
+    #: That of each record. It is NaN for one that holds no event.
+    wall_times: Array
+    #: The numbers of the records that hold no event.
+    unparsed: list[int]
+
+
+def decode(block: Block) -> Decoded:
+    found = Decoded(collections.defaultdict(list), {}, {}, np.full(len(block.starts), np.nan), [])
+    # NumPy sorts the smallest integers in linear time.
+    keys = np.minimum(block.lengths, _MAX_ALIKE_BYTES).astype(np.uint16)
+    left: list[int] = []
+    for group in _groups(keys):
+        is_short = 0 < block.lengths[group[0]] < _MAX_ALIKE_BYTES
+        left += _decode_alike(block, group, found) if is_short else group.tolist()
+    singles: dict[str, list[tuple[int, int, float, float]]] = collections.defaultdict(list)
+    for number in sorted(left):
+        event = _parse(block.payload(number))
         if event is None:
-            self.unparsed.append(place)
-            return []
-        if event.session_log.status == SessionLog.START:
-            self.purges.append((place, event.step))
-        return [
-            (place, self._number_of(value.tag), event.step, event.wall_time, number)
-            for value, _, number in _scalars_in(event)
-        ]
+            found.unparsed.append(number)
+            continue
+        step, wall_time = event.step, event.wall_time
+        found.wall_times[number] = wall_time
+        for value, _, scalar in _scalars_in(event):
+            singles[value.tag].append((number, step, wall_time, scalar))
+        for value in event.summary.value:
+            if not _is_declared(value):
+                _note_undeclared(value.tag, number, found)
+                if value.tag.startswith("chainer_tb/") and value.tensor.string_val:
+                    found.pages[value.tag] = (
+                        step,
+                        value.tensor.string_val[0].decode(errors="replace"),
+                    )
+    for tag, points in singles.items():
+        found.chunks[tag].append(Chunk(*map(np.array, zip(*points))))
+    return found
 
-    def _decode_alike(
-        self, payloads: list[bytes], places: Array, group: Array, parts: list[Array]
-    ) -> list[int]:
-        """Adds the points of events of one length to `parts`. Returns the events that it left."""
-        left: list[int] = []
-        for _ in range(_MAX_LAYOUTS):
-            if len(group) < _FEWEST_ALIKE:
-                break
-            layout = _layout_of(payloads[group[0]])
-            if layout is None:
-                left.append(group[0])
-                group = group[1:]
-                continue
-            joined = b"".join([payloads[number] for number in group.tolist()])
-            rows = np.frombuffer(joined, np.uint8).reshape(len(group), -1)
-            fits, tags = self._match(rows, layout)
-            parts.append(_take(rows[fits], places[group[fits]], tags, layout))
-            group = group[~fits]
-        return [*left, *group.tolist()]
 
-    def _match(self, rows: Array, layout: _Layout) -> tuple[Array, Array]:
-        """Which rows have the layout, and the tags of each that does."""
-        fixed = (rows & np.frombuffer(layout.mask, np.uint8)).view(f"V{rows.shape[1]}")
+def _groups(keys: Array) -> list[Array]:
+    """The indices of each value in `keys`, in order."""
+    order = keys.argsort(kind="stable")
+    cuts = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(keys)]
+    return [order[start:end] for start, end in zip(cuts, cuts[1:]) if start < end]
+
+
+def _decode_alike(block: Block, group: Array, found: Decoded) -> list[int]:
+    """Adds the points of events of one length to `found`. Returns the events that it left."""
+    left: list[int] = []
+    for _ in range(_MAX_LAYOUTS):
+        if len(group) < _FEWEST_ALIKE:
+            break
+        layout = _layout_of(block.payload(group[0]))
+        if layout is None:
+            left.append(group[0])
+            group = group[1:]
+            continue
+        rows, is_left = block.rows(group), np.ones(len(group), bool)
+        steps, wall_times, values = _take(rows, layout)
+        for alike, shape in _by_shape(rows, layout):
+            numbers = group[alike]
+            shared = numbers, steps[alike], wall_times[alike]
+            for (tag, is_declared), column in zip(shape, values[alike].T):
+                found.chunks[tag].append(Chunk(*shared, column))
+                if not is_declared:
+                    _note_undeclared(tag, numbers[0], found)
+            found.wall_times[numbers], is_left[alike] = shared[2], False
+        group = group[is_left]
+    return [*left, *group.tolist()]
+
+
+def _by_shape(rows: Array, layout: _Layout) -> Iterator[tuple[Array | slice, _Shape]]:
+    """The rows that have the layout, grouped by the bytes that do not vary."""
+    fixed = rows & np.frombuffer(layout.mask, np.uint8)
+    groups: Sequence[Array | slice] = [slice(None)]
+    if (fixed != fixed[0]).any():
         firsts: dict[bytes, int] = {}
-        like = np.fromiter(map(firsts.setdefault, fixed.ravel().tolist(), range(len(rows))), int)
-        found = {}
-        for shape, first in firsts.items():
-            payload = rows[first].tobytes()
-            if (layout, shape) not in self._shapes and _layout_of(payload) == layout:
-                values = _scalars_in(_parse(payload))
-                self._shapes[layout, shape] = [self._number_of(each.tag) for each, _, _ in values]
-            if (layout, shape) in self._shapes:
-                found[first] = self._shapes[layout, shape]
-        numbers = np.full(len(rows), -1)
-        numbers[list(found)] = range(len(found))
-        fits = numbers[like] >= 0
-        return fits, np.array(list(found.values()), np.int32)[numbers[like[fits]]]
-
-    def _number_of(self, tag: str) -> int:
-        return self.tags.setdefault(tag, len(self.tags))
+        keys = fixed.view(f"V{rows.shape[1]}").ravel().tolist()
+        like = map(firsts.setdefault, keys, range(len(keys)))
+        groups = _groups(np.fromiter(like, np.min_scalar_type(len(keys)), len(keys)))
+    for alike in groups:
+        first = 0 if isinstance(alike, slice) else alike[0]
+        shape = _shape_of(fixed[first].tobytes(), layout)
+        if shape is not None:
+            yield alike, shape
 
 
-def _take(rows: Array, places: Array, tags: Array, layout: _Layout) -> Array:
-    varying = np.flatnonzero(np.frombuffer(layout.mask, np.uint8) != 0xFF)
-    time, step, numbers = (rows.take(at, 1) for at in np.split(varying, [8, 8 + layout.step_size]))
-    points = np.empty(tags.shape, POINT)
-    points["place"], points["tag"], points["wall_time"] = places[:, None], tags, time.view("<f8")
-    points["step"] = ((step & 0x7F) @ 128 ** np.arange(layout.step_size, dtype=np.int64))[:, None]
-    with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other.
-        points["value"] = numbers.view("<" + layout.number_type)
-    return points.ravel()
+@functools.lru_cache(maxsize=4096)
+def _shape_of(fixed: bytes, layout: _Layout) -> _Shape | None:
+    """What events with these unvarying bytes hold. None if they have another layout."""
+    # Any byte but zero will do for the others. Protobuf leaves out a number that is zero.
+    ones = (np.frombuffer(layout.mask, np.uint8) != 0xFF).astype(np.uint8)
+    payload = (np.frombuffer(fixed, np.uint8) | ones).tobytes()
+    if _layout_of(payload) != layout:
+        return None
+    return [(value.tag, _is_declared(value)) for value, _, _ in _scalars_in(_parse(payload))]
+
+
+def _take(rows: Array, layout: _Layout) -> tuple[Array, Array, Array]:
+    """The steps, the wall times and the rows of values, read as if every row had the layout."""
+    varying = rows.take(np.flatnonzero(np.frombuffer(layout.mask, np.uint8) != 0xFF), 1)
+    first_value = 8 + layout.step_size
+    steps = np.zeros(len(rows), np.int64)
+    for digit in range(layout.step_size):
+        steps |= (varying[:, 8 + digit] & 0x7F).astype(np.int64) << 7 * digit
+    values = varying[:, first_value:].copy().view("<" + layout.number_type)
+    return steps, varying[:, :8].copy().view("<f8").ravel(), values
+
+
+def _is_declared(value: Any) -> bool:
+    plugin = value.metadata.plugin_data.plugin_name
+    return bool(plugin == "scalars" or value.WhichOneof("value") == "simple_value")
+
+
+def _note_undeclared(tag: str, number: int, found: Decoded) -> None:
+    found.undeclared[tag] = min(number, found.undeclared.get(tag, number))
 
 
 def _layout_of(payload: bytes) -> _Layout | None:
     """Finds the bytes that vary by writing the event twice, with other numbers each time.
 
-    None if it has no scalars, or is not written as protobuf itself would write it.
+    None unless it holds only scalars, and is written as protobuf itself would write it.
     """
     event = _parse(payload)
     scalars = [] if event is None else list(_scalars_in(event))
     number_types = {number_type for _, number_type, _ in scalars}
-    if len(number_types) != 1 or event.step < 0:
+    if len(number_types) != 1 or event.step < 0 or len(scalars) < len(event.summary.value):
         return None
     step_size, forms = (event.step.bit_length() + 6) // 7, []
     for byte in (1, 2):

@@ -12,9 +12,8 @@ import numpy as np
 from .._files import local_paths
 from .._selection import Selection
 from .._warnings import WarnOnce
-from .points import Points
+from .points import Curve, Points
 from .runs import StoredRun, stored_runs
-from .scalars import POINT
 
 if TYPE_CHECKING:
     import pandas
@@ -32,7 +31,7 @@ def read(
     """Reads scalars into a DataFrame with the columns run, tag, step, wall_time and value.
 
     It takes no lock and writes nothing, so a run may be live or read-only. The rows are sorted by
-    run and tag, and then stand as they were written.
+    run and tag, and then by step. They are the points that TensorBoard shows.
 
     Args:
         paths: A run, a result folder, a log or a tree of them, or a list of those. Event files may
@@ -45,13 +44,14 @@ def read(
         points.pivot(index="step", columns="run", values="value").plot()
     """
     given, selection, pandas = local_paths(paths, "paths"), Selection(entries), import_pandas()
-    curves, parts = [], [np.empty(0, POINT)]
+    labels, curves = [], [Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))]
     for run, points in read_runs(given, selection, WarnOnce()):
-        curves += [(run.name, tag, len(rows)) for tag, rows in points.curves()]
-        parts.append(points.rows)
-    names, tags, sizes = zip(*curves) if curves else ((), (), ())
+        for tag, curve in points.take_curves().items():
+            labels.append((run.name, tag, len(curve.steps)))
+            curves.append(curve)
+    names, tags, sizes = zip(*labels) if labels else ((), (), ())
     texts = (pandas.Series(each, dtype=str).array.repeat(sizes or 0) for each in (names, tags))
-    numbers = (np.concatenate([part[column] for part in parts]) for column in COLUMNS[2:])
+    numbers = (np.concatenate(column) for column in zip(*curves))
     return pandas.DataFrame(dict(zip(COLUMNS, (*texts, *numbers))), copy=False)
 
 

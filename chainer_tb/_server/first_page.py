@@ -16,7 +16,7 @@ _USUAL = ["main/loss", "validation/main/loss", "main/accuracy", "validation/main
 #: Older TensorBoards take no more.
 _MAX_PINS = 10
 _MAX_RUNS = 20
-_MAX_BLOCKS = 4
+_MAX_BLOCKS = 16
 
 
 def first_page(runs: Sequence[Sequence[Path]]) -> str:

@@ -19,6 +19,12 @@ def masked(crc: Any) -> Any:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def unmasked(stored: Any) -> Any:
+    """The CRCs that an array of uint32 stands for."""
+    turned = stored - 0xA282EAD8
+    return (turned >> 17) | (turned << 15)
+
+
 def checksum(data: bytes) -> bytes:
     return _pack_checksum(masked(crc32c(data)))
 

@@ -1,19 +1,14 @@
-import contextlib
 import csv
 import io
 import json
-import os
-import pty
-import subprocess
-import sys
 import unicodedata
 
 import chainer_tb
 
 import pytest
 
-from tests.support.command import command, write_log
-from tests.support.training import at, child_env, in_child, sigkill, throw, train
+from tests.support.command import command, on_terminal, write_log
+from tests.support.training import at, in_child, sigkill, throw, train
 
 NAN = float("nan")
 ACCURACY = "validation/main/accuracy"
@@ -147,12 +142,4 @@ def test_the_table_fits_and_has_no_control_characters(awkward, monkeypatch, widt
 
 
 def test_a_terminal_gets_a_progress_bar(sweep):
-    ours, theirs = pty.openpty()
-    words = [sys.executable, "-m", "chainer_tb", "compare", str(sweep)]
-    subprocess.run(words, stdout=theirs, stderr=theirs, env=child_env(COLUMNS="80"), check=True)
-    os.close(theirs)
-    shown = b""
-    with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:
-        for part in iter(lambda: terminal.read(4096), b""):
-            shown += part
-    assert b"] 4/5 runs\r\x1b[KBy validation" in shown
+    assert "] 4/5 runs\r\x1b[KBy validation" in on_terminal("compare", sweep)

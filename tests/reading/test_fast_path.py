@@ -9,9 +9,8 @@ import chainer_tb
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.util.tensor_util import make_ndarray
-from tensorboardX.record_writer import masked_crc32c
 
-from tests.support.events import read_events
+from tests.support.events import read_events, record
 
 # Tags of several lengths make events of one length with steps of another.
 TAGS = ["a", "b", "ab", "ba", "abc", "é", "\x01\x01\x01\x01"]
@@ -60,24 +59,25 @@ def payloads(draw):
         yield b"".join(part.SerializeToString() for part in parts)
 
 
-def record(payload):
-    head = struct.pack("<Q", len(payload))
-    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (head, payload))
+def says_scalar(value):
+    return value.HasField("simple_value") or value.metadata.plugin_data.plugin_name == "scalars"
 
 
 def plain_loop(folder):
-    rows = []
+    curves = {}
     for event in read_events(folder):
-        if event.HasField("session_log"):
-            rows = [row for row in rows if row[1] < event.step]
         for each in event.summary.value:
-            if each.HasField("simple_value"):
-                rows.append((each.tag, event.step, event.wall_time, each.simple_value))
-            elif each.HasField("tensor") and each.metadata.plugin_data.plugin_name != "hparams":
-                rows.append(
-                    (each.tag, event.step, event.wall_time, make_ndarray(each.tensor).item())
-                )
-    return sorted(rows, key=lambda row: row[0])
+            is_simple, plugin = each.HasField("simple_value"), each.metadata.plugin_data.plugin_name
+            # A tag's first event says whether it is a scalar.
+            is_scalar = all(says_scalar(one) for one in event.summary.value if one.tag == each.tag)
+            curve = curves.setdefault(each.tag, [] if is_scalar else None)
+            if curve is None or each.HasField("image") or plugin == "hparams":
+                continue
+            while curve and curve[-1][0] >= event.step:
+                curve.pop()
+            number = each.simple_value if is_simple else make_ndarray(each.tensor).item()
+            curve.append((event.step, event.wall_time, number))
+    return [(tag, *point) for tag in sorted(curves) for point in curves[tag] or ()]
 
 
 @pytest.mark.parametrize("seed", range(40))

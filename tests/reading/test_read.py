@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,9 @@ import pytest
 import tensorboardX
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
-from tests.support.command import command, convert, entries, write_log
-from tests.support.events import curves_of, event_files, scalars, tree
+from tests.support.board import eventually, serve
+from tests.support.command import command, convert, entries, on_terminal, write_log
+from tests.support.events import curves_of, event_files, record, scalars, tree
 from tests.support.training import ROOT, at, caught, child_env, log_of, reporter, train
 
 
@@ -97,7 +99,7 @@ def test_only_the_given_paths_are_read_and_a_link_is_followed(tmp_path):
     assert len(chainer_tb.read(event_files(tmp_path / "b" / "tb")[-1])) == 3
 
 
-def test_the_purge_step_of_tensorboardx_is_honoured(out):
+def test_a_restart_of_tensorboardx_replaces_the_later_points(out):
     for number, (purge, steps) in enumerate([(None, range(40)), (20, range(20, 25))]):
         writer = tensorboardX.SummaryWriter(str(out / str(number)), purge_step=purge)
         if purge and tensorboardX.__version__ in ("1.8", "1.9"):  # These forget their marker.
@@ -115,12 +117,36 @@ def test_the_purge_step_of_tensorboardx_is_honoured(out):
     }
 
 
+def test_restarts_read_as_a_real_tensorboard_shows_them(out):
+    draw = random.Random(0)
+    for run in range(30):
+        for start in range(draw.randint(1, 4)):
+            step = draw.randint(0, 30)
+            events = [Event(file_version="brain.Event:2")]
+            if draw.random() < 0.5:
+                events.append(Event(step=step, session_log=SessionLog(status=SessionLog.START)))
+            for _ in range(draw.randint(1, 40)):
+                step = max(0, step + draw.choice([1] * 12 + [0, 3, -4]))
+                tags = ["accuracy", *(["rare"] if draw.random() < 0.2 else [])]
+                values = [{"tag": tag, "simple_value": draw.random()} for tag in tags]
+                events.append(Event(wall_time=1, step=step, summary={"value": values}))
+            data = b"".join(record(event.SerializeToString()) for event in events)
+            write_log(out / str(run) / f"events.out.tfevents.{start}", data)
+    found = {run: curves(rows) for run, rows in chainer_tb.read(out).groupby("run")}
+    with serve(out) as board:
+        eventually(lambda: {run: board.scalars(run) for run in found}, found)
+    best = {run: max(value for _, value in found[run]["accuracy"]) for run in found}
+    assert dict(chainer_tb.compare(out)[["run", "best"]].to_numpy()) == best and len(best) == 30
+
+
 @pytest.mark.parametrize("writer", ["pytorch", "tensorflow"])
 def test_files_of_pytorch_and_tensorflow_are_read(writer):
     """tests/data/foreign/README.md says how they were made."""
     table = chainer_tb.read(ROOT / "tests" / "data" / "foreign" / writer)
     expected = [(step, step / 4 + 100 * (step >= 20)) for step in range(40)]
-    assert curves(table) == dict.fromkeys(["double", "loss", "tensor"], expected)
+    # TensorFlow's `double` does not say that it is a scalar, so TensorBoard does not show it.
+    tags = ["loss", "tensor", *(["double"] if writer == "pytorch" else [])]
+    assert curves(table) == dict.fromkeys(tags, expected)
 
 
 @pytest.mark.parametrize("sample", ["trained", "converted"])
@@ -193,6 +219,14 @@ def test_export_prints_the_same_table(out):
     exported = pandas.read_csv(io.StringIO(output), float_precision="round_trip")
     assert (status, problems) == (0, []) and exported.equals(chainer_tb.read(out))
     assert len(command("export", out, "--entries", "c")[1].splitlines()) == 2
+
+
+@pytest.mark.slow
+def test_export_gives_a_terminal_no_control_characters_and_no_progress_bar(out):
+    for run in "ab":
+        write_log(out / run / "log", [{"iteration": 1, "a\x1b[2J\x9b": 1}])
+    shown = on_terminal("export", out)
+    assert "a\\x1b[2J\\x9b" in shown and "".join(shown.split()).isprintable()
 
 
 def test_export_keeps_text_as_text_in_utf_8_and_minds_its_output(out):

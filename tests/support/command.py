@@ -3,6 +3,8 @@
 import contextlib
 import io
 import json
+import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -32,6 +34,22 @@ def command(*args):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main(list(map(str, args)))
     return status, out.getvalue(), err.getvalue().splitlines()
+
+
+def on_terminal(*args, until=None):
+    """What the command shows on a terminal. Ctrl-C ends it once `until(shown)` is true."""
+    ours, theirs = pty.openpty()
+    words, shown = [sys.executable, "-m", "chainer_tb", *map(str, args)], b""
+    environment = child_env(COLUMNS="100", LINES="12")
+    with subprocess.Popen(words, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:
+            for part in iter(lambda: terminal.read(4096), b""):
+                shown += part
+                if until and until(shown.decode(errors="replace")):
+                    until = process.send_signal(signal.SIGINT)
+    assert process.returncode in (0, 130), shown
+    return shown.decode()
 
 
 def convert(*args):

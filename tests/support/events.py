@@ -114,3 +114,8 @@ def tree(folder):
     """Every file's bytes and time."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def record(payload):
+    head = struct.pack("<Q", len(payload))
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (head, payload))
