@@ -9,7 +9,10 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import BinaryIO, Iterable, Iterator
+from typing import BinaryIO, Iterable, Iterator, Tuple
+
+#: A file's time of change, size and inode.
+Stamp = Tuple[int, int, int]
 
 #: Matches what `replacing` leaves behind when it is killed.
 TEMPORARY = ".chainer_tb-*.tmp"
@@ -45,6 +48,15 @@ def names_in(folder: Path) -> list[str]:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def stamp_of(path: Path | str) -> Stamp | None:
+    """Changes when the file does. None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
 
 
 def token() -> str:

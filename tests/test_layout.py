@@ -8,9 +8,9 @@ import pytest
 from tests.support.training import ROOT
 
 LAYERS = """
-    _version _warnings _files _selection _compat _numbers _cells _tfevents _store _values
-    _tracing _dashboards _recording _writers _trainer _diagnosis _extensions _logfiles _reading
-    _server _unedited _cli utils embedding __init__ __main__
+    _version _warnings _files _processes _selection _compat _numbers _cells _tfevents
+    _store _values _tracing _dashboards _recording _writers _trainer _diagnosis _extensions
+    _logfiles _reading _server _unedited _cli utils embedding __init__ __main__
 """.split()  # noqa: SIM905
 
 

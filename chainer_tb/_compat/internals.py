@@ -17,7 +17,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import chainer
 from chainer.training import Trainer
-from chainer.training.extensions import LogReport, PrintReport
+from chainer.training.extensions import LogReport, PrintReport, snapshot
 
 #: The reporters, innermost last. From Chainer 7, each thread has its own.
 reporter_stack: Callable[[], list[Any]] = getattr(
@@ -40,39 +40,74 @@ def extensions_of(trainer: Trainer) -> list[Any]:
 def wrap_trigger(trainer: Trainer, extension: object, wrap: Callable[[Any], Any]) -> None:
     """Replaces the trigger that `extension` was registered with."""
     for entry in trainer._extensions.values():
-        if entry.extension is extension and not isinstance(entry.trigger, _Announcing):
+        if entry.extension is extension and not isinstance(entry.trigger, _Watched):
             entry.trigger = wrap(entry.trigger)
 
 
-class _Announcing:
-    """A trigger that first says that its extension's turn has come."""
+class _Watched:
+    """A trigger that tells an owner of each call. It stands in for the trigger in all else."""
 
-    def __init__(self, trigger: Any, announce: Callable[[], None]) -> None:
-        self._chainer_tb_trigger = trigger
-        self._chainer_tb_announce = announce
-
-    def __call__(self, trainer: Trainer) -> Any:
-        self._chainer_tb_announce()
-        return self._chainer_tb_trigger(trainer)
+    def __init__(self, trigger: Any, owner: object, call: Callable[[], None]) -> None:
+        self._chainer_tb_trigger, self._chainer_tb_owner = trigger, owner
+        self._chainer_tb_call = call
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_chainer_tb_trigger"), name)
 
 
-def before_triggers(trainer: Trainer, announce: Callable[[str], None]) -> Callable[[], None]:
-    """Calls `announce` with each extension's name at its turn, until the result is called.
+class _Before(_Watched):
+    def __call__(self, trainer: Trainer) -> Any:
+        self._chainer_tb_call()
+        return self._chainer_tb_trigger(trainer)
+
+
+class _After(_Watched):
+    def __call__(self, trainer: Trainer) -> Any:
+        fires = self._chainer_tb_trigger(trainer)
+        if fires:
+            self._chainer_tb_call()
+        return fires
+
+
+def before_triggers(trainer: Trainer, owner: object, announce: Callable[[str], None]) -> None:
+    """Calls `announce` with each extension's name at its turn, until `restore_triggers`.
 
     A running trainer looks up each trigger anew. The extensions stay the user's own objects.
     """
     for name, entry in trainer._extensions.items():
-        entry.trigger = _Announcing(entry.trigger, functools.partial(announce, name))
+        entry.trigger = _Before(entry.trigger, owner, functools.partial(announce, name))
 
-    def undo() -> None:
-        for entry in trainer._extensions.values():
-            if isinstance(entry.trigger, _Announcing):
-                entry.trigger = entry.trigger._chainer_tb_trigger
 
-    return undo
+def after_trigger(trainer: Trainer, owner: object, name: str, call: Callable[[], None]) -> None:
+    """Calls `call` whenever the extension `name` is about to run, until `restore_triggers`."""
+    entry = trainer._extensions[name]
+    entry.trigger = _After(entry.trigger, owner, call)
+
+
+def restore_triggers(trainer: Trainer, owner: object) -> None:
+    for entry in trainer._extensions.values():
+        entry.trigger = _without(entry.trigger, lambda each: each is owner)
+
+
+def _without(trigger: Any, is_removed: Callable[[object], bool]) -> Any:
+    if not isinstance(trigger, _Watched):
+        return trigger
+    inner, owner = _without(trigger._chainer_tb_trigger, is_removed), trigger._chainer_tb_owner
+    return inner if is_removed(owner) else type(trigger)(inner, owner, trigger._chainer_tb_call)
+
+
+def snapshot_extensions(trainer: Trainer) -> Iterator[tuple[str, str, object]]:
+    """The name, the file name's pattern and the target of each `snapshot` and `snapshot_object`."""
+    for name, entry in trainer._extensions.items():
+        extension = entry.extension
+        if getattr(extension, "__module__", None) != snapshot.__module__:
+            continue
+        # Before Chainer 6, they are closures.
+        is_closure = inspect.isfunction(extension)
+        known = inspect.getclosurevars(extension).nonlocals if is_closure else vars(extension)
+        pattern, target = known.get("filename"), known.get("target", known.get("_target"))
+        if isinstance(pattern, str):
+            yield name, pattern, trainer if target is None else target
 
 
 def iterators_of(updater: chainer.training.Updater) -> list[Any]:
@@ -101,13 +136,12 @@ def remove_extension(trainer: Trainer, extension: object) -> None:
 
 
 def attributes_without(trainer: Trainer, extensions: Sequence[object]) -> dict[str, Any]:
-    """What the trainer would hold without those extensions, and without `before_triggers`."""
+    """What the trainer would hold without those extensions, and without our wraps of triggers."""
     entries = collections.OrderedDict()
     for name, entry in trainer._extensions.items():
         if not any(entry.extension is each for each in extensions):
             entries[name] = copy.copy(entry)
-            while isinstance(entries[name].trigger, _Announcing):
-                entries[name].trigger = entries[name].trigger._chainer_tb_trigger
+            entries[name].trigger = _without(entry.trigger, lambda owner: True)
     return {**vars(trainer), "_extensions": entries}
 
 

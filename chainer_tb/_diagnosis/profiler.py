@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from typing import Any, Callable, Sized
 
@@ -91,7 +92,8 @@ class Profiler(Listener):
     def _wrap(self, trainer: Trainer) -> None:
         Loop.join(trainer, self._outer)
         taps = Taps(trainer, self._fetch)
-        unwrap = internals.before_triggers(trainer, lambda name: self._switch(f"extensions/{name}"))
+        internals.before_triggers(trainer, self, lambda name: self._switch(f"extensions/{name}"))
+        unwrap = functools.partial(internals.restore_triggers, trainer, self)
         self._undo += [lambda: self.loop.leave(self._outer), taps.remove, unwrap]
 
     def _switch(self, owner: str) -> None:

@@ -16,6 +16,7 @@ from .._compat import internals
 from .._dashboards.charts import ChartsArgument, check_charts
 from .._dashboards.hparams import plain_hparams
 from .._files import local_path, token
+from .._recording import status
 from .._recording.curves import Curves
 from .._recording.log_policy import LOG_WINS, LogPolicy
 from .._recording.recorder import Recorder
@@ -28,6 +29,7 @@ from .._trainer.log_follower import LogExtension, LogFollower, Sink
 from .._trainer.log_source import LogSource
 from .._trainer.loop import Loop
 from .._trainer.settings import Settings
+from .._trainer.snapshot_notes import SnapshotNotes
 from .._trainer.throttle import Throttle, TriggersArgument
 from .._values.render import KINDS, skip
 from .._values.text import Text
@@ -105,6 +107,7 @@ class TensorboardSink(Sink):
 
     charts: ChartsArgument = None
     _recorder: Recorder
+    _notes: SnapshotNotes | None = None
 
     def __init__(
         self, destination: Destination, curves: Curves, throttle: Throttle, settings: Settings
@@ -142,6 +145,8 @@ class TensorboardSink(Sink):
         ):
             self._enabled = False
             self._make_recorder(self._recorder.folder)
+        if self._enabled and self._notes is None:
+            self._notes = SnapshotNotes(trainer, self._recorder)
         # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)
@@ -202,6 +207,9 @@ class TensorboardSink(Sink):
     def close(self, error: BaseException | None, is_open: bool) -> None:
         loop, is_saved = self._loop, False
         try:
+            if self._notes is not None:
+                notes, self._notes = self._notes, None
+                loop.leave(notes, error)
             if is_open and self._awaits_update:
                 self._recorder.configure(self._settings.hparams())
             if is_open and (error is not None or self._inbox):
@@ -210,7 +218,7 @@ class TensorboardSink(Sink):
                         self.end_iteration()
                 # What follows is not part of the state, so a resume sets it aside.
                 self._state, is_saved = self._current(sync=True), True
-                if isinstance(error, Exception):
+                if error is not None and status.is_crash(error):
                     self._inbox[_CRASH] = reporting.Unthrottled(_page_of(error))
                 self._write(loop.step, self._throttle.is_due)
         finally:
@@ -282,6 +290,6 @@ class TensorboardSink(Sink):
         return self._enabled and not self._recorder.has(key)
 
 
-def _page_of(error: Exception) -> Text:
+def _page_of(error: BaseException) -> Text:
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     return Text(text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}")

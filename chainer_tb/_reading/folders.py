@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Callable, Iterable, Sequence
 
 from .._logfiles.discovery import OUR_FOLDERS
+from .._recording import status
 
 _OUR_NAME = re.compile(r"tb(?:-(.+))?", re.DOTALL)
 
@@ -17,7 +18,7 @@ _OUR_NAME = re.compile(r"tb(?:-(.+))?", re.DOTALL)
 def find_runs(
     tops: Sequence[Path], on_error: Callable[[OSError], None] | None = None
 ) -> dict[Path, list[str]]:
-    """The names of the event files in each folder that has any, in the order of loading.
+    """The names of the event files in each run's folder, in the order of loading.
 
     It follows links, as TensorBoard does. rsync keeps a file hidden until it is whole.
     """
@@ -32,7 +33,7 @@ def find_runs(
             ours = OUR_FOLDERS if any(".chainer_tb." in name for name in events) else ()
             below[:] = sorted(name for name in below if name[0] != "." and name not in ours)
             below.sort(key=lambda name: os.path.islink(os.path.join(folder, name)))
-            if events:
+            if events or status.NAME in files:
                 runs[Path(folder)] = events
     return runs
 
@@ -80,6 +81,6 @@ def _is_new(folder: str, seen: set[tuple[int, int]]) -> bool:
     """A link may lead to a folder twice, or in a circle."""
     count = len(seen)
     with contextlib.suppress(OSError):
-        status = os.stat(folder)
-        seen.add((status.st_dev, status.st_ino or hash(os.path.realpath(folder))))
+        found = os.stat(folder)
+        seen.add((found.st_dev, found.st_ino or hash(os.path.realpath(folder))))
     return len(seen) > count

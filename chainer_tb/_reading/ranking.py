@@ -104,7 +104,7 @@ def rank(
         ended = None if run.source else status.read(run.folder)
         last_step = max((int(curve.steps[-1]) for curve in curves.values()), default=None)
         hparams = dict(flatten(run.hparams(warn) or {}))
-        rows.append(_Row(run.name, ended or "unknown", last_step, scores, hparams))
+        rows.append(_Row(run.name, ended.word if ended else "unknown", last_step, scores, hparams))
 
     key = metrics.default_metric(uses) if by is None else by
     if key is None or key not in uses:

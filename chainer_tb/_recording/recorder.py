@@ -16,9 +16,11 @@ from .._compat.forks import after_fork
 from .._dashboards import environment
 from .._dashboards.charts import Charts, ChartsArgument, Drawn
 from .._dashboards.configuration import Configuration, hparams_in
-from .._store.lock import BusyError
+from .._files import names_in
+from .._store.lock import LOCK_NAME, BusyError
 from .._values.render import render
 from .._warnings import WarnOnce
+from . import status
 from .attempts import Attempts, UnfinishedError
 from .pending import Action, Pending
 from .policy import Policy
@@ -194,6 +196,8 @@ class Recorder:
                     self.update(lambda run: self._sync(run, is_last=True), force=True)
                 if self._run is not None:
                     self._run.end_status(error)
+                elif error is not None and self._enabled:
+                    self._note_early_failure(error)
             finally:
                 entries = self._policy.count_unwritten() if self._attempts.has_failed else 0
                 self._pending.report_losses(self.folder, entries)
@@ -206,8 +210,9 @@ class Recorder:
 
     def close_at_exit(self) -> None:
         """Many loops never close. An uncaught exception is in `sys.last_value` by now."""
-        if self._run is not None or self._pending.has_items:
-            self.close(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
+        error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+        if self._run is not None or self._pending.has_items or error is not None:
+            self.close(error)
 
     def disown(self) -> None:
         """Stops writing in a forked child, which shares the parent's open files."""
@@ -215,6 +220,14 @@ class Recorder:
         self._is_forked, self._enabled = self._enabled or self._is_forked, False
         self._state, self._pending = self.state(), Pending()
         self._close_run()
+
+    def _note_early_failure(self, error: BaseException) -> None:
+        """A run that never wrote has a status too, unless the folder is another run's."""
+        with contextlib.suppress(OSError):
+            is_used = any("tfevents" in name or name == LOCK_NAME for name in names_in(self.folder))
+            if not is_used and (status.is_crash(error) or status.is_pruning(error)):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                status.end(self.folder, error)
 
     def _work(self, job: Callable[[Run, Any], None] | None, argument: object) -> None:
         run = self._run

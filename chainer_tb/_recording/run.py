@@ -256,12 +256,12 @@ class Run:
     def begin_status(self) -> None:
         """Makes the run's status ours. It is unfinished until `end_status`."""
         if not self._has_status:
-            status.write(self.folder.path, status.UNFINISHED)
+            status.begin(self.folder.path)
             self._has_status = True
 
     def end_status(self, error: BaseException | None) -> None:
         if self._has_status:
-            status.write(self.folder.path, status.after(error))
+            status.end(self.folder.path, error)
             self._has_status = False
 
     def state(self) -> RunState:

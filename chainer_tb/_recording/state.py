@@ -33,6 +33,11 @@ class RunState:
     postscript: str | None = None
     waiting: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def is_by_epoch(self) -> bool:
+        """Whether the curves of the log have the epoch as their step."""
+        return self.settings is not None and self.settings[0] == "epoch"
+
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> RunState:
         names = (each.name for each in dataclasses.fields(cls))

@@ -14,12 +14,10 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import Iterable, Iterator, Tuple
+from typing import Iterable, Iterator
 
+from .._files import Stamp, stamp_of
 from .._store.lock import LOCK_NAME
-
-#: The time, size and inode of a file.
-Stamp = Tuple[int, int, int]
 
 #: Up to this many paths are all checked every time.
 _FEW = 32
@@ -83,7 +81,7 @@ class ChangedFiles:
             # Most calls find nothing, and end with this loop.
             suspects = [*also, *self._unsettled]
             for path in self._likely or self._find_likely():
-                if self._has_changed(path, _stamp(path)):
+                if self._has_changed(path, stamp_of(path)):
                     suspects.append(path)
             found = self._check(filter(self._stamps.__contains__, suspects)) if suspects else {}
             is_surprised = self._polls % _ROTATION_PERIOD == 0 and self._has_another_changed()
@@ -106,20 +104,20 @@ class ChangedFiles:
         if not others:
             self._rotation = iter(list(self._stamps))
             return self._has_another_changed()
-        return any(self._has_changed(path, _stamp(path)) for path in others)
+        return any(self._has_changed(path, stamp_of(path)) for path in others)
 
     def _take_as_old(self) -> None:
         folders = [self.root]
         old: dict[str, Stamp | None] = {}
         for folder in folders:
             self._unseen.discard(folder)
-            stamp = self._stamps[folder] = _stamp(folder)
+            stamp = self._stamps[folder] = stamp_of(folder)
             if stamp is not None and stamp[0] > self._started - _COARSE_TICK * 1e9:
                 self._note_change(folder, stamp)
             added = self._add_children(folder)
             folders += filter(self._folders.__contains__, added)
             count = _MANY if len(added) <= _MANY else _FEW
-            old.update((path, _stamp(path)) for path in added[-count:])
+            old.update((path, stamp_of(path)) for path in added[-count:])
             self._stamps.update((path, old[path]) for path in added[-count:])
             self._unseen.update(added[:-count])
         self.expect(sorted(old, key=lambda path: old[path] or ()))
@@ -145,7 +143,7 @@ class ChangedFiles:
             if path in done:
                 continue
             done.add(path)
-            stamp, is_folder = _stamp(path), path in self._folders
+            stamp, is_folder = stamp_of(path), path in self._folders
             if self._has_changed(path, stamp):
                 self._note_change(path, stamp)
                 queue += self._after(path)
@@ -206,11 +204,3 @@ class ChangedFiles:
 
 def _series_of(path: str) -> bytes:
     return path.encode(errors="surrogatepass").translate(None, b"0123456789")
-
-
-def _stamp(path: str) -> Stamp | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ino

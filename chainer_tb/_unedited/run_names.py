@@ -13,8 +13,7 @@ import re
 from pathlib import Path
 from typing import Callable, Iterator
 
-import psutil
-
+from .. import _processes
 from .._files import names_in, remove, token
 from .._store.folder import RunFolder
 from .._store.history import History
@@ -110,10 +109,6 @@ class NumberedRuns(Destination):
         if found is None:
             return False
         process_id, started = launch = int(found[1]), int(found[2])
-        if launch == self._launch:
-            return True
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(process_id)
-            is_same = abs(process.create_time() - started) < 3  # Ids are used again.
-            return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
+        with contextlib.suppress(LookupError):
+            return launch == self._launch or _processes.find_here(process_id, started) is not None
         return False

@@ -169,5 +169,5 @@ def test_view_serves_on_at_a_terminal_and_lets_a_batch_job_end(out, is_terminal)
         assert process.wait(60) == 0
     for end in ends:
         os.close(end)
-    assert json.loads((out / "tb" / "status.chainer_tb.json").read_text()) == {"ended": "finished"}
+    assert json.loads((out / "tb" / "status.chainer_tb.json").read_text())["ended"] == "finished"
     eventually(lambda: processes_naming(out), [])

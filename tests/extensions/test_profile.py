@@ -204,14 +204,14 @@ def test_the_weights_are_those_of_a_run_without_them(out):
 )
 def test_the_folder_says_how_the_run_ended_and_a_resume_sets_a_crash_aside(out, error, ended):
     def end():
-        assert json.loads(status.read_text()) == {"ended": "unfinished"}
+        assert json.loads(status.read_text())["ended"] == "unfinished"
         return error and throw(error("<b>__cause__</b>"))
 
     status = out / "tb" / "status.chainer_tb.json"
     train(out, 1)
     with pytest.raises(error) if error else contextlib.nullcontext():
         train(out, 4, TensorboardReport(), at(3, end), snapshot=3)
-    assert json.loads(status.read_text()) == {"ended": ended}
+    assert json.loads(status.read_text())["ended"] == ended
     crashes = values(out / "tb", "chainer_tb/crash")
     assert [step for step, _ in crashes] == [3] * (error is KeyError)
     for _, page in crashes:

@@ -220,7 +220,7 @@ def test_writers_on_one_folder_share_the_run_until_the_last_is_gone(out):
     first.add_text("after closing", "a")
     del first
     gc.collect()
-    assert json.loads((out / "status.chainer_tb.json").read_text()) == {"ended": "finished"}
+    assert json.loads((out / "status.chainer_tb.json").read_text())["ended"] == "finished"
     Writer(out).close()
     assert scalars(out) == {name: [(i, i) for i in range(50)] for name in "abc"}
     assert steps(out, "after closing") == [0] and values(out, "a")

@@ -135,7 +135,7 @@ def test_a_killed_loop_loses_nothing(out):
 def test_a_loop_that_never_closes_is_closed_at_exit(out, last, ended):
     code = f"import chainer_tb; w = chainer_tb.Writer({str(out)!r}); w.write({{'x': 1}}, 0); {last}"
     python("-c", code, check=False)
-    assert json.loads((out / "status.chainer_tb.json").read_text()) == {"ended": ended}
+    assert json.loads((out / "status.chainer_tb.json").read_text())["ended"] == ended
 
 
 def test_threads_share_a_writer(out):
