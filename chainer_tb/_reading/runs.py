@@ -46,6 +46,11 @@ class StoredRun(NamedTuple):
         points.add_log(events, {key for entry in parsed.entries for key in entry})
         return points
 
+    @property
+    def home(self) -> Path:
+        """The folder that holds its points."""
+        return self.folder if self.source is None else Path(os.path.abspath(self.source.log.parent))
+
     def hparams(self, warn: WarnOnce) -> dict[str, Any] | None:
         return hparams_in(self.folder) if self.source is None else read_args(self.source.log, warn)
 
@@ -58,9 +63,7 @@ def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
         if not isinstance(error, FileNotFoundError):
             warn(error.filename, f"Cannot read {error.filename}: {error.strerror}.")
 
-    for path in paths:
-        if not path.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    check_exist(paths)
     named = [path for path in paths if "tfevents" in path.name and path.is_file()]
     files = find_runs([path for path in paths if path.is_dir()], warn_of)
     for path in named:
@@ -75,6 +78,12 @@ def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
         for folder, name in name_all({*files, *logs}, root_of(paths)).items()
     )
     return sorted(runs, key=lambda run: run.name)
+
+
+def check_exist(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
 
 
 def _place_of(source: Source, files: dict[Path, list[str]]) -> list[Path]:

@@ -73,9 +73,13 @@ def read_runs(
         if runs:
             selection.warn_unmatched(tags, warn)
         else:
-            warn("none", f"There is no event file and no log in {', '.join(map(str, paths))}.")
+            warn("none", no_runs_in(paths))
 
     return read_each()
+
+
+def no_runs_in(paths: Sequence[Path]) -> str:
+    return f"There is no event file and no log in {', '.join(map(str, paths))}."
 
 
 def import_pandas() -> Any:
