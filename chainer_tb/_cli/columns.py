@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 import unicodedata
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 from .._numbers import is_number
 from .console import printable
@@ -15,28 +15,46 @@ _CUT = ".."
 _NARROW, _NARROWEST = 16, 6
 
 
-def fitted(title: str, columns: Mapping[str, Sequence[Any]], needed: int, width: int) -> list[str]:
-    """Shortens text, then leaves out columns from the right, the first `needed` of them last.
+def fitted(
+    title: str,
+    columns: Mapping[str, Sequence[Any]],
+    needed: Collection[str],
+    sentence: str,
+    paths: Collection[str],
+    width: int,
+) -> tuple[list[str], list[str]]:
+    """Shortens text, then leaves out columns from the right. Returns the lines and the columns.
 
-    A number is never shortened.
+    The columns `needed` and `sentence` are left out last. The latter loses its end, not its
+    middle. Numbers and `paths` are never shortened.
     """
-    table = [_Column(name, values) for name, values in columns.items()]
+    table = {name: _Column(name, values, name == sentence) for name, values in columns.items()}
 
     def fits(limit: int) -> bool:
-        return sum(column.width(limit) + len(_GAP) for column in table) - len(_GAP) <= width
+        return sum(each.width(limit) + len(_GAP) for each in table.values()) - len(_GAP) <= width
 
-    while len(table) > 1 and not fits(_NARROW if len(table) > needed else _NARROWEST):
-        table.pop()
-    longest = min(width, max(column.width(width) for column in table))
+    for name in reversed([name for name in table if name in paths]):
+        if not fits(width):
+            del table[name]
+    while len(table) > 1:
+        others = [name for name in table if name not in needed and name != sentence]
+        if fits(_NARROW if others else _NARROWEST):
+            break
+        # The last value tells less than the sentence, which tells less than the best value.
+        spare = others or [name for name in table if name == "last"] or list(table)
+        del table[spare[-1]]
+    longest = min(width, max(each.width(width) for each in table.values()))
     limit = next((limit for limit in range(longest, 2, -1) if fits(limit)), 3)
-    lines = [_GAP.join(row).rstrip() for row in zip(*(column.cells(limit) for column in table))]
-    left_out = len(columns) - len(table)
+    rows = zip(*(each.cells(limit) for each in table.values()))
+    left_out = len(columns.keys() - table.keys() - set(paths))
     note = f"No room for {left_out} more of the columns. --csv has them all." if left_out else ""
-    return [*_wrapped(title, width), *lines, *_wrapped(note, width)]
+    lines = [_GAP.join(row).rstrip() for row in rows]
+    return [*wrapped(title, width), *lines, *wrapped(note, width)], list(table)
 
 
 class _Column:
-    def __init__(self, name: str, values: Sequence[Any]) -> None:
+    def __init__(self, name: str, values: Sequence[Any], is_sentence: bool) -> None:
+        self._is_sentence = is_sentence
         self._texts = [printable(_text(value)) for value in (name, *values)]
         self._is_numeric = all(value is None or is_number(value) for value in values)
         widths = [_width(text) for text in self._texts]
@@ -44,11 +62,11 @@ class _Column:
         self._least = max(widths[1:]) if self._is_numeric else 0
 
     def width(self, limit: int) -> int:
-        return max(self._least, min(self._most, limit))
+        return max(self._least, min(self._most, 2 * limit if self._is_sentence else limit))
 
     def cells(self, limit: int) -> list[str]:
         width = self.width(limit)
-        texts = [_shortened(text, width) for text in self._texts]
+        texts = [_shortened(text, width, self._is_sentence) for text in self._texts]
         padded = ((text, " " * (width - _width(text))) for text in texts)
         return [pad + text if self._is_numeric else text + pad for text, pad in padded]
 
@@ -57,19 +75,21 @@ def _text(value: Any) -> str:
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _shortened(text: str, width: int) -> str:
-    """Cuts the middle, because names of runs tend to differ at one end."""
+def _shortened(text: str, width: int, at_end: bool) -> str:
+    """Cuts the middle unless `at_end`, because names of runs tend to differ at one end."""
     if _width(text) <= width:
         return text
-    head, tail = text[: (width - len(_CUT)) // 2], text[len(_CUT) - width :]
-    while _width(head) > (width - len(_CUT)) // 2:
+    room = width - len(_CUT)
+    most = room if at_end else room // 2
+    head, tail = text[:most], "" if at_end else text[-room:]
+    while _width(head) > most:
         head = head[:-1]
     while _width(head + _CUT + tail) > width:
         tail = tail[1:]
     return head + _CUT + tail
 
 
-def _wrapped(text: str, width: int) -> list[str]:
+def wrapped(text: str, width: int) -> list[str]:
     text = printable(text)
     return textwrap.wrap(text, width if _width(text) <= len(text) else max(1, width // 2))
 

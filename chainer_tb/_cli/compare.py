@@ -7,32 +7,48 @@ import shutil
 import sys
 from typing import Any
 
-from .._reading.ranking import COLUMNS, rank
+from .._reading.ranking import rank
+from .._reading.sweep import FIRST_COLUMNS, LAST_COLUMNS, Table
 from . import options
 from .columns import fitted
 from .console import Console
+
+_FLAGS = {"by": "--by KEY", "direction": "--direction min or --direction max"}
 
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("compare", help="rank runs by their best value")
     options.add_paths(parser)
-    parser.add_argument(
-        "--by", metavar="KEY", help="the metric (default: validation accuracy, or else a loss)"
-    )
-    parser.add_argument(
-        "--direction", choices=["min", "max"], help="which is best (default: by the key's name)"
-    )
+    options.add_ranking(parser)
     parser.add_argument("--csv", action="store_true", help="print CSV")
     parser.set_defaults(execute=lambda args, console: console.guard(_compare, args))
 
 
+def guesses_of(table: Table) -> list[str]:
+    return [f"{guess} Choose with {_FLAGS[option]}." for option, guess in table.guesses.items()]
+
+
+def lines_of(table: Table, width: int) -> list[str]:
+    """The table for a terminal."""
+    columns = table.columns()
+    detail, snapshot, path = list(columns)[-len(LAST_COLUMNS) :]
+    for name in (detail, snapshot):
+        if not any(columns[name]):
+            del columns[name]
+    lines, shown = fitted(table.title, columns, FIRST_COLUMNS, detail, [snapshot, path], width)
+    if snapshot not in shown and table.rows and table.rows[0].snapshot:
+        lines.append(f"The first run's snapshot: {table.rows[0].snapshot}")
+    return lines
+
+
 def _compare(args: argparse.Namespace, console: Console) -> None:
-    by, direction, columns = rank(args.paths, args.by, args.direction, console.warn, console.bar)
-    title = f"By {by}, {'lowest' if direction == 'min' else 'highest'} first ({direction})"
+    table = rank(args.paths, args.by, args.direction, console.warn, console.bar)
     if args.csv:
-        console.note(title)
+        columns = table.columns()
+        console.note(table.title)
         console.csv(map(console.cell, row) for row in (columns, *zip(*columns.values())))
-        return
-    width = shutil.get_terminal_size((sys.maxsize, 0)).columns
-    for line in fitted(title, columns, len(COLUMNS), width):
-        console.result(line)
+    else:
+        for line in lines_of(table, shutil.get_terminal_size((sys.maxsize, 0)).columns):
+            console.result(line)
+    for guess in guesses_of(table):
+        console.warn(guess, guess)

@@ -92,6 +92,10 @@ class Console:
 def printable(text: str, stream: TextIO | None = None) -> str:
     """Paths and keys may hold line ends, terminal escapes, and what the encoding lacks."""
     encoding = (stream or sys.stdout).encoding or "utf-8"
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def escaped(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -23,6 +23,13 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=path, metavar="PATH", help=text)
 
 
+def add_ranking(parser: argparse.ArgumentParser) -> None:
+    text = "the metric (default: a validation score, or else a loss)"
+    parser.add_argument("--by", metavar="KEY", help=text)
+    text = "which is best (default: by the key's name)"
+    parser.add_argument("--direction", choices=["min", "max"], help=text)
+
+
 def add_entries(parser: argparse.ArgumentParser) -> None:
     text = "keys or glob patterns (default: every number)"
     parser.add_argument("--entries", nargs="+", action="append", metavar="KEY", help=text)

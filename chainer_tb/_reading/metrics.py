@@ -2,67 +2,187 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from typing import Iterable, Mapping
+from typing import Collection, Mapping, NamedTuple
 
-_ACCURACY = {"acc", "accuracy", "accuracies"}
-_LOSS = {"loss", "losses"}
-_LOWER = _LOSS | set(
-    "cer cost distance divergence entropy epe err error errors fid kl kld mae mape mse nll perp "  # noqa: SIM905
-    "perplexity ppl rmse time wer".split()
+#: A loss comes after every score of the same data.
+LOSS = 4
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+#: Each measure's rank and direction. A task's own score comes before the more general ones.
+_MEASURES = {
+    word: (rank, direction)
+    for rank, direction, words in [
+        (0, "max", "bleu cider map miou mrr ndcg return returns reward rewards rouge"),
+        (0, "min", "cer eer epe fid kid wer"),
+        (1, "max", "acc accuracy accuracies ap auc auroc dice f1 fscore inception iou psnr top1"),
+        (1, "min", "err error errors"),
+        (2, "max", "elbo likelihood mar precision r2 recall ssim"),
+        (2, "min", "bpc bpd lpips mae mape mse perp perplexity ppl rmse"),
+        (3, "max", "score"),
+        (LOSS, "min", "bce cost crossentropy nll xent"),
+    ]
+    for word in words.split()
+}
+#: Lower is better, but nobody ranks by these unless they say so.
+_LOWER = _set("distance divergence entropy kl kld time")
+#: These are never measured on the training set.
+_HELD_OUT = _set("bleu cider fid inception kid rouge")
+_VALIDATION = _set("dev eval evaluation val valid validation")
+_TEST = _set("test testing")
+_TRAINING = _set("train training")
+_NEUTRAL = _VALIDATION | _TEST | _TRAINING | _set("all average avg epoch main mean top1 total")
+#: A tag with one of these describes a measure's spread, or something that is no measure.
+_ASIDES = _set(
+    "data elapsed episodes finite grad iteration length lr max median min norm percentile scale "
+    "sd std stddev stdev steps time var variance weight"
 )
-_HIGHER = _ACCURACY | set(
-    "ap auc bleu dice f1 iou map miou precision psnr recall return reward score ssim".split()  # noqa: SIM905
-)
-_VALIDATION = {"val", "valid", "validation", "dev", "eval", "evaluation"}
-#: Ends the tags that only describe another.
-_DERIVED = re.compile(r"/(std|min|max|mean|norm|non_finite)$|^profile/")
-_CLOCKS = {"elapsed", "elapsed_time", "episodes", "epoch", "iteration"}
+_DISCRIMINATOR = _set("adv adversarial critic d dis disc discriminator")
+_CLOCKS = _set("elapsed elapsed_time episodes epoch iteration")
 
 
-def direction_of(tag: str) -> str:
-    """The last word that says anything decides. If none does, higher is better."""
-    known = (word for word in reversed(_words(tag)) if word in _LOWER or word in _HIGHER)
-    return "min" if next(known, None) in _LOWER else "max"
+class Metric(NamedTuple):
+    """Of two metrics, the one that sorts first is the better one to rank by."""
+
+    is_training: bool
+    is_loss: bool
+    is_test: bool
+    rank: int
+    #: The number of words that narrow it to a class or a part.
+    qualifiers: int
+    direction: str
 
 
-def default_metric(uses: Mapping[str, int]) -> str | None:
-    """Validation accuracy, or else validation loss, or else the training ones.
-
-    `uses` is the number of runs that have each tag. Of several that fit, the commonest wins.
-    """
-
-    def preference(tag: str) -> object:
-        return _data(tag), measure_of(tag), -uses[tag], len(_words(tag)), tag
-
-    return min((tag for tag in uses if measure_of(tag)), key=preference, default=None)  # type: ignore[arg-type]
+class Choice(NamedTuple):
+    tag: str
+    #: Why the choice is a guess. It is empty if it is not.
+    doubt: str
+    others: list[str]
 
 
-def leading(tags: Iterable[str], most: int) -> list[str]:
-    """What to show first: losses and accuracies, or else anything but clocks."""
-    shown = [tag for tag in tags if tag not in _CLOCKS and not _DERIVED.search(tag)]
-    shown = [tag for tag in shown if measure_of(tag)] or shown
+def metrics_among(tags: Collection[str]) -> dict[str, Metric]:
+    """The tags whose names say that they measure how good a model is."""
+    found = {tag: metric for tag, metric in zip(tags, map(_metric_of, tags)) if metric}
+    for tag in tags:
+        # ChainerRL gives the reward of its evaluations no name but `mean`.
+        prefix = tag[: -len("mean")]
+        if _is_bare_mean(tag) and (f"{prefix}stdev" in tags or f"{prefix}median" in tags):
+            found[tag] = Metric(False, False, False, 0, 0, "max")
+    return found
+
+
+def direction_of(tag: str, tags: Collection[str]) -> str | None:
+    """None if the name does not say. `tags` are all that the runs have."""
+    metric, words = metrics_among(tags).get(tag), _words(tag)
+    if metric is not None:
+        return metric.direction
+    measure = _measure_of(tag)
+    if measure is not None:
+        return None if words[-1] in ("scale", "weight") else _MEASURES.get(measure, (0, "min"))[1]
+    return "min" if _LOWER.intersection(words) else None
+
+
+def choose(uses: Mapping[str, int]) -> Choice | None:
+    """What the runs' author would rank by. `uses` is the number of runs that have each tag."""
+    metrics = metrics_among(uses)
+    if not metrics:
+        return None
+
+    def preference(tag: str) -> tuple[object, ...]:
+        metric = metrics[tag]
+        return (*metric[:4], -uses[tag], metric.qualifiers, tag.endswith("/mean"))
+
+    best, *rest = sorted(metrics, key=lambda tag: (preference(tag), len(tag), tag))
+    chosen = metrics[best]
+    tied = [tag for tag in rest if preference(tag) == preference(best)]
+    unknown = sorted(tag for tag in uses if tag not in metrics and _may_be_held_out_score(tag))
+    if chosen.is_loss and (chosen.is_training or _is_adversarial(best)):
+        losses = [tag for tag in rest if metrics[tag].is_loss]
+        if any(map(_is_adversarial, (best, *losses))):
+            doubt = "A GAN's losses do not say which run is best, and there is no score such as FID"
+            return Choice(best, doubt, unknown + losses)
+    if unknown and (chosen.is_loss or chosen.is_training):
+        return Choice(best, "A key of unknown meaning may be the real score", unknown)
+    return Choice(best, "Several keys fit equally well" if tied else "", tied)
+
+
+def leading(tags: Collection[str], most: int) -> list[str]:
+    """What to show first: losses and scores, or else anything but clocks and spreads."""
+    metrics = metrics_among(tags)
+    if not metrics:
+        others = (tag for tag in tags if tag not in _CLOCKS and not tag.startswith("profile/"))
+        return sorted(tag for tag in others if _ASIDES.isdisjoint(_words(tag)[1:]))[:most]
     # The total comes before its parts, and each training curve before its validation curve.
-    shown.sort(key=lambda tag: (len(_words(tag.rpartition("/")[2])), -measure_of(tag), tag))
-    return shown[:most]
+    shown = (tag for tag in metrics if tag.rpartition("/mean")[0] not in metrics)
+    order = {tag: (each.qualifiers, not each.is_loss, tag) for tag, each in metrics.items()}
+    return sorted(shown, key=order.__getitem__)[:most]
 
 
-def measure_of(tag: str) -> int:
-    """1 for an accuracy, 2 for a loss and 0 for anything else."""
-    words = set() if _DERIVED.search(tag) else set(_words(tag))
-    if "scale" in words or "weight" in words:
-        return 0
-    return 2 if words & _LOSS else 1 if words & _ACCURACY else 0
+@functools.lru_cache(maxsize=1 << 16)
+def _metric_of(tag: str) -> Metric | None:
+    words, measure = _words(tag), _measure_of(tag)
+    if measure is None or not _ASIDES.isdisjoint(words) or tag.startswith("profile/"):
+        return None
+    rank, direction = _MEASURES.get(measure, (LOSS, "min"))
+    if rank != LOSS and _is_adversarial(tag):
+        return None  # How often a discriminator is right says nothing about the pictures.
+    if measure in ("ap", "iou") and "mean" in words:
+        rank = 0
+    held_out = _held_out_words(tag)
+    is_training = not held_out and (measure not in _HELD_OUT or not _TRAINING.isdisjoint(words))
+    is_test = bool(held_out) and _VALIDATION.isdisjoint(held_out)
+    others = [word for word in words if word not in {*_NEUTRAL, *held_out, measure, "score"}]
+    # As in ChainerCV's map/iou=0.50:0.95/area=all, where a range or "all" narrows nothing.
+    settings = re.findall(r"=(?!all\b)[^/:]*(?:/|$)", tag)
+    return Metric(is_training, rank == LOSS, is_test, rank, len(others + settings), direction)
 
 
-def _data(tag: str) -> int:
-    """0 for validation, 1 for a test set and 2 for training."""
-    words = set(_words(tag))
-    if words & _VALIDATION:
-        return 0
+def _measure_of(tag: str) -> str | None:
+    """The word that names the measure: a loss, or else the last that is known."""
+    words, last = _words(tag), _words(tag.rpartition("/")[2])
+    if "neg" in words or "negative" in words:
+        return None
+    is_in_loss = {"loss", "losses"}.intersection(tag.lower().split("/")) and "accuracy" not in last
+    losses = [word for word in words if word.endswith(("loss", "losses"))]
+    if losses and (is_in_loss or losses[-1] in last):
+        return losses[-1]
+    known = [word for word in words if word in _MEASURES]
+    specific = [word for word in known if word not in ("score", "top1")]
+    return next(reversed(specific or known or losses), None)
+
+
+def _held_out_words(tag: str) -> frozenset[str]:
+    words = _words(tag)
+    if not _TRAINING.isdisjoint(words):
+        return frozenset()
     # An Evaluator of any name puts that before `main`.
-    return 1 if "test" in words or ("main" in tag.split("/")[1:] and "train" not in words) else 2
+    evaluator = _words(tag.partition("/main/")[0]) if "/main/" in tag else ()
+    return (_VALIDATION | _TEST).intersection(words) or frozenset(evaluator)
 
 
-def _words(tag: str) -> list[str]:
-    return re.findall(r"f1|[a-z]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", tag).lower())
+def _may_be_held_out_score(tag: str) -> bool:
+    words = set(_words(tag))
+    is_aside = not words.isdisjoint(_ASIDES | _LOWER) or tag.startswith("profile/")
+    return not is_aside and not words.isdisjoint(_VALIDATION | _TEST)
+
+
+def _is_adversarial(tag: str) -> bool:
+    return not _DISCRIMINATOR.isdisjoint(_words(tag))
+
+
+def _is_bare_mean(tag: str) -> bool:
+    return tag.endswith("mean") and _NEUTRAL.issuperset(_words(tag))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _words(tag: str) -> tuple[str, ...]:
+    """Splits `val_RMSELoss` and `lossD`, but not `mIoU`. It leaves out settings, as in `k=5`."""
+    text = re.sub(r"[^/]*=[^/]*", "", tag)
+    text = re.sub(r"(?<=[A-Za-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", " ", text).lower()
+    text = re.sub(r"cross.entropy", "crossentropy", text)
+    return tuple(re.findall(r"(?:f1|r2|top1|[0-9]d)(?![a-z0-9])|[a-z]+|[0-9]+", text))

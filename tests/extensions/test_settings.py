@@ -126,7 +126,7 @@ def test_compare_shows_what_differs_among_runs_with_the_one_line(out):
         train(out / str(seed), 2, seed=seed)
     train(out / "given", 2, TensorboardReport(hparams={"a": 1}))
     table = chainer_tb.compare(out).set_index("run")
-    assert list(table)[5:] == ["Trainer.main.lr"]
+    assert list(table)[5:-3] == ["Trainer.main.lr"]
     assert table["Trainer.main.lr"].dropna().to_dict() == {"0": 0.1, "100": 0.2}
 
 
@@ -135,4 +135,4 @@ def test_compare_shows_one_column_where_an_argument_agrees_in_every_run(out):
         recorded = {"main": {"optimizer": name.upper(), "lr": float(lr)}, "batch_size": scaled}
         given = {"opt": name, "lr": lr, "batch": min(scaled, 2), "Trainer": recorded}
         train(out / name, 1, TensorboardReport(hparams=given))
-    assert list(chainer_tb.compare(out))[6:] == ["batch", "lr", "opt", "Trainer.batch_size"]
+    assert list(chainer_tb.compare(out))[6:-3] == ["batch", "lr", "opt", "Trainer.batch_size"]

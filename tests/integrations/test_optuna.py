@@ -30,6 +30,8 @@ def test_a_study_with_two_workers_is_stopped_and_continued_and_every_trial_is_a_
         row = rows[trial.params["lr"]]
         assert row["last_step"] == 5 * max(trial.intermediate_values, default=1)
         assert (row["status"] == "finished") == (trial.state.name == "COMPLETE")
+        expected = {"COMPLETE": "", "PRUNED": "pruned", "RUNNING": "killed"}[trial.state.name]
+        assert row["detail"][:6] == expected
         if trial.value is not None:
             assert row["last"] == pytest.approx(trial.value)
     assert not list(out.glob("*/set-aside"))

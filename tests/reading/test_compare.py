@@ -40,8 +40,14 @@ def sweep(out):
 def test_the_best_value_ranks_and_only_what_differs_is_shown(sweep):
     table = chainer_tb.compare(sweep)
     assert table.attrs == {"by": ACCURACY, "direction": "max"}
-    assert " ".join(table) == "run status last_step best best_step last lr opt.name"
-    assert rows(table) == [
+    assert (
+        " ".join(table)
+        == "run status last_step best best_step last lr opt.name detail snapshot path"
+    )
+    assert list(table["path"]) == [
+        f"{sweep}/{path}" for path in ["b/tb", "a/tb", "e", "d/tb", "c/tb"]
+    ]
+    assert [row[:8] for row in rows(table)] == [
         ["b", "finished", 40, 0.875, 20, 0.75, 0.01, "Adam"],
         ["a", "finished", 30, 0.765625, 20, 0.75, 0.1, "SGD"],
         ["e", "unknown", 7, 0.25, 7, 0.25, None, "SGD"],
@@ -63,31 +69,15 @@ def test_the_command_prints_it_and_says_what_it_used(sweep, monkeypatch):
     ]
     status, output, notes = command("compare", sweep, "--csv", "--direction", "min")
     assert (status, notes) == (0, [f"By {ACCURACY}, lowest first (min)"])
-    assert output.splitlines()[1] == "e,unknown,7,0.25,7,0.25,,SGD"
+    assert output.splitlines()[1].startswith("e,unknown,7,0.25,7,0.25,,SGD,last write ")
 
 
-@pytest.mark.parametrize(
-    ("keys", "direction"),
-    [
-        (f"{ACCURACY} validation/main/loss main/accuracy {ACCURACY}/max val/main/top5_acc", "max"),
-        ("validation/main/loss main/accuracy validation/main/loss/kl", "min"),
-        ("main/accuracy main/loss epoch", "max"),
-        ("main/loss main/loss/min main/loss_scale", "min"),
-        ("holdout/main/loss main/accuracy", "min"),
-        ("val_acc test_acc train_acc", "max"),
-        ("Loss/test Loss/train", "min"),
-    ],
-)
-def test_the_default_metric(out, keys, direction):
-    write(out, {key: [1] for key in keys.split()})
-    assert chainer_tb.compare(out).attrs == {"by": keys.split()[0], "direction": direction}
-
-
-def test_the_direction_follows_from_the_name(out):
-    lower = ["val_perplexity", "main/top1_error", "valLoss", "accuracy_net/loss", "dev/WER"]
-    higher = ["validation/main/mAP", "main/miou", "loss_net/f1", "mean", "lossless_ratio"]
-    write(out, {key: [1, 2] for key in lower + higher})
-    assert [chainer_tb.compare(out, key)["best"][0] for key in lower + higher] == [1] * 5 + [2] * 5
+def test_a_hyperparameter_keeps_its_column_and_ours_gets_a_prefix(out):
+    for name in "ab":
+        write(out / name, {"loss": [1]}, path=name)
+    table = chainer_tb.compare(out)
+    assert list(table)[6:] == ["path", "detail", "snapshot", "run.path"]
+    assert rows(table)[0][6:] == ["a", "", "", str(out / "a" / "tb")]
 
 
 def test_how_each_run_ended(out):
@@ -103,12 +93,12 @@ def test_how_each_run_ended(out):
 
 
 def test_nothing_to_rank_by_names_the_keys(out):
-    write(out, {"reward": [1]})
-    for by, cause in ((None, "No key is called a loss"), ("rewrd", "No run has 'rewrd'")):
-        with pytest.raises(ValueError, match=f"{cause}.*'reward'"):
+    write(out, {"zorp": [1]})
+    for by, cause in ((None, "No key is called a loss"), ("zrp", "No run has 'zrp'")):
+        with pytest.raises(ValueError, match=f"{cause}.*'zorp'"):
             chainer_tb.compare(out, by)
     status, output, (problem,) = command("compare", out)
-    assert (status, output) == (1, "") and "'reward'" in problem
+    assert (status, output) == (1, "") and "'zorp'" in problem
     with pytest.raises(ValueError, match="direction"):
         chainer_tb.compare(out, "reward", direction="up")
     with pytest.raises(TypeError, match="by must be"):

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 import traceback
 import warnings
 from pathlib import Path
@@ -191,6 +192,38 @@ def in_child(action):
     status = os.waitpid(pid, 0)[1]
     assert status in (0, signal.SIGKILL)
     return status == signal.SIGKILL
+
+
+@contextlib.contextmanager
+def forked(action):
+    """Runs `action(ready)` in a forked process, and yields its id once it has called `ready`."""
+    reader, writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            action(lambda: os.write(writer, b"."))
+        finally:
+            os._exit(1)
+    try:
+        os.close(writer)
+        assert os.read(reader, 1)
+        yield pid
+    finally:
+        os.close(reader)
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+
+
+def age(folder, seconds):
+    """Makes it look as if nothing in `folder` had been written for so long."""
+    for path in folder.glob("**/*"):
+        os.utime(path, (time.time() - seconds,) * 2)
+
+
+class TrialPruned(Exception):
+    """Optuna itself is in tests/integrations."""
+
+    __module__ = "optuna.exceptions"
 
 
 @contextlib.contextmanager
