@@ -1,8 +1,10 @@
-"""`read` and `compare`, beside tbparse."""
+"""`read` beside tbparse, `compare` and `watch`."""
 
 from __future__ import annotations
 
 import resource
+import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Callable
@@ -10,6 +12,7 @@ from typing import Callable
 import chainer_tb
 
 import numpy as np
+import psutil
 import tbparse
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import RecordWriter
@@ -49,6 +52,22 @@ def run() -> None:
             taken = seconds(lambda: command("compare", folder, "--by", "main/metric_0"), repeat=1)
             show(f"comparing 1,000 {what} of 100 entries", taken, "s", most=10)
             command("convert", folder)
+        show("a core's time, to watch them while nothing happens", _idle_share(folder), "%", most=5)
+
+
+def _idle_share(folder: Path) -> float:
+    words = [sys.executable, "-m", "chainer_tb", "watch", str(folder)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            assert process.stdout is not None and all(
+                process.stdout.readline() for _ in range(1000)
+            )
+            time.sleep(5)
+            before = sum(psutil.Process(process.pid).cpu_times()[:2])
+            time.sleep(60)
+            return float(sum(psutil.Process(process.pid).cpu_times()[:2]) - before) / 60 * 100
+        finally:
+            process.terminate()
 
 
 def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int, least: int) -> None:

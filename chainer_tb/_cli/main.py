@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
-from typing import Sequence
+from typing import NoReturn, Sequence
 
 from .._version import VERSION
-from . import compare, convert, export, run, view
+from . import compare, convert, export, run, view, watch
 from .console import Console
 
 
@@ -20,12 +21,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """A URL for --notify holds a secret, even where it was typed by mistake."""
+        super().error(re.sub(r"""(\w://)[^\s'"]+""", r"\1...", message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="chainer-tb", description="Chainer training runs in TensorBoard."
-    )
+    parser = _Parser(prog="chainer-tb", description="Chainer training runs in TensorBoard.")
     parser.add_argument("--version", action="version", version=f"chainer-tb {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in (run, view, compare, export, convert):
+    for command in (run, view, compare, watch, export, convert):
         command.add_parser(commands)
     return parser

@@ -1,0 +1,93 @@
+"""`chainer-tb watch`."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import shutil
+import signal
+import sys
+import time
+from typing import Any
+
+from .._reading.news import News
+from .._reading.sweep import Row, Sweep, Table
+from .._warnings import WarnOnce
+from . import options
+from .columns import wrapped
+from .compare import guesses_of, lines_of
+from .console import Console, escaped, printable
+from .notifier import Notifier
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("watch", help="follow runs, and say when one ends")
+    options.add_paths(parser)
+    options.add_ranking(parser)
+    parser.add_argument(
+        "--notify",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="an Apprise URL that hears when a run ends or stalls; may be repeated",
+    )
+    parser.set_defaults(execute=lambda args, console: console.guard(_watch, args))
+
+
+def _watch(args: argparse.Namespace, console: Console) -> None:
+    is_terminal = sys.stdout.isatty()
+    #: Redrawing a terminal would wipe out its warnings, so the latest are drawn with the table.
+    warnings: collections.deque[str] = collections.deque(maxlen=3)
+    say = warnings.append if is_terminal else lambda text: console.note(f"warning: {text}")
+    warn, notifier, news = WarnOnce(say), Notifier(args.notify, say), News()
+    sweep, title = Sweep(args.paths, warn), ""
+    for path in args.paths:
+        if not path.exists():
+            warn(path, f"{path} does not exist. Waiting for it.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        while True:
+            sweep.refresh()
+            table = sweep.table(args.by, args.direction)
+            changed, ended = news.since_last(table.rows)
+            doubts = list(filter(None, (table.problem, *guesses_of(table))))
+            if is_terminal:
+                _draw(table, [*doubts, *warnings])
+            else:
+                for doubt in doubts:
+                    warn(doubt, doubt)
+                if table.title != title:
+                    title = table.title
+                    console.note(title)
+                for row in changed:
+                    print(printable(_line(row, table)), flush=True)
+            for row in ended:
+                notifier.add(escaped(_line(row, table)))
+            notifier.send()
+            time.sleep(sweep.pause)
+    finally:
+        warnings.clear()
+        notifier.send(is_last_call=True)
+        for text in warnings:
+            console.note(f"warning: {text}")
+
+
+def _line(row: Row, table: Table) -> str:
+    best = "" if row.best is None else f"best {table.by} {row.best:.6g}"
+    best += "" if row.best_step is None else f" at step {row.best_step}"
+    detail = row.detail if row.detail.startswith(row.state) else f"{row.state}: {row.detail}"
+    return f"{row.run}: " + "; ".join(filter(None, (detail[:200].rstrip(": "), best)))
+
+
+def _draw(table: Table, warnings: list[str]) -> None:
+    width, height = shutil.get_terminal_size()
+    states = collections.Counter(row.state for row in table.rows)
+    counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
+    foot = [f"warning: {text}" for text in warnings] + [f"{counts or 'No runs yet'}. Ctrl-C ends."]
+    foot = [line for text in foot for line in wrapped(text, width)]
+    shown = table._replace(rows=table.rows[: max(1, height - len(foot) - 6)])
+    lines = lines_of(shown, width) if table.rows else []
+    if len(shown.rows) < len(table.rows):
+        lines.append(f"... and {len(table.rows) - len(shown.rows)} more runs")
+    text = "".join(f"\x1b[K{printable(line)}\n" for line in (*lines, *foot))
+    print(f"\x1b[H{text}\x1b[J", end="", flush=True)
