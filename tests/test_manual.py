@@ -46,7 +46,7 @@ def test_the_commands_of_the_manual_parse():
         if line.startswith("chainer-tb ")
     ]
     names = {_parser().parse_args(words[1:]).command for words in commands}
-    assert names == {"compare", "convert", "export", "run", "view"}
+    assert names == {"compare", "convert", "export", "run", "view", "watch"}
 
 
 def test_the_recipe_for_viewing_what_was_set_aside(out):
