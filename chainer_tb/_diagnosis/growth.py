@@ -1,0 +1,78 @@
+"""Notices a blow-up: the loss or the weights grow for a while before anything overflows."""
+
+from __future__ import annotations
+
+import collections
+import statistics
+from typing import NamedTuple, Sequence
+
+_ITERATIONS = 1000
+#: Weights have blown up if they grew by the first factor, and are at least the second in size.
+_WEIGHTS, _LARGE = 100, 10
+#: So has a loss that grew by this factor, if the weights at least doubled.
+_LOSS = 1000
+
+
+class Entry(NamedTuple):
+    iteration: int
+    loss: float
+    #: The size of the weights before the optimizers ran, and after.
+    before: float
+    after: float
+    #: Names an example with huge values, if the loss jumped on its batch.
+    outlier: str = ""
+
+
+class BlowUp(NamedTuple):
+    iteration: int
+    what: str
+    facts: list[tuple[str, str]]
+    is_by_optimizer: bool
+    outlier: str
+
+
+class Growth:
+    """The last iterations of this start that ended with finite numbers."""
+
+    def __init__(self) -> None:
+        self.entries: collections.deque[Entry] = collections.deque(maxlen=_ITERATIONS)
+
+    def is_jump(self, loss: float) -> bool:
+        return loss > _LOSS * max(1.0, self.entries[-1].loss if self.entries else 1.0)
+
+    def blow_up(self, last: Entry) -> BlowUp | None:
+        """`last` has what was still finite in the iteration that failed."""
+        entries = [*self.entries, last]
+        losses = [(each.iteration, each.loss) for each in self.entries]
+        weights = [(each.iteration, size) for each in entries for size in (each.before, each.after)]
+        weights = [pair for pair in weights if pair[1]]
+        if not weights:
+            return None
+        size = weights[-1][1]
+        factor, found = size / min(size for _, size in weights), {}
+        if losses and losses[-1][1] > _LOSS * max(1.0, losses[0][1]) and factor >= 2:
+            found["loss"] = _onset(losses)
+        if factor >= _WEIGHTS and size >= _LARGE:
+            found["weights"] = _onset(weights)
+        if not found:
+            return None
+        began = min(iteration for iteration, _ in found.values())
+        since = [each for each in entries if each.iteration >= began and each.before]
+        by_optimizer = 1.0
+        for each in since:
+            by_optimizer *= (each.after or each.before) / each.before
+        outlier = next((e.outlier for e in since if e.iteration == began), "")
+        facts = [(what, text) for what, (_, text) in found.items()]
+        what = next(what for what in found if found[what][0] == began)
+        return BlowUp(began, what, facts, by_optimizer >= factor**0.25, outlier)
+
+
+def _onset(series: Sequence[tuple[int, float]]) -> tuple[int, str]:
+    """The iteration from which the values stay above twice their usual level."""
+    values = [value for _, value in series]
+    usual = statistics.median(values)
+    if len(values) < 20 or usual > values[-1] / 100 or usual > 10 * values[0]:
+        usual = values[0]  # It grew for most of the time that we know.
+    first = max(n for n, value in enumerate(values) if value <= 2 * usual) + 1
+    iteration = series[min(first, len(series) - 1)][0]
+    return iteration, f"grew from about {usual:.3g} to {values[-1]:.3g}, from iteration {iteration}"
