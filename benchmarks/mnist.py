@@ -61,9 +61,11 @@ def _diagnosis() -> None:
     def total(seconds: Any) -> float:
         return float(sum(np.median(seconds[:, groups == group]) for group in groups))
 
-    for name, most in zip(kinds, (1, 15, None, None)):
-        added = total(times[name] - times["plain"]) / total(times["whole"])
-        show(f"added by {name}", 100 * added, "%", most=most)
+    added = {name: total(times[name] - times["plain"]) / total(times["whole"]) for name in kinds}
+    for name, most in zip(kinds, (1, 10, None, 0.3)):
+        show(f"added by {name}", 100 * abs(added[name]), "%", most=most)
+    against = added["NonFiniteReport"] / added["Chainer's debug mode"]
+    show("NonFiniteReport against the debug mode", against, "x", most=0.55)
 
 
 def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, list[float]]:

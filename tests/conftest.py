@@ -1,5 +1,6 @@
 import os
 import sys
+import time
 
 import chainer_tb  # noqa: F401 (From Python 3.12, this has to come before chainer.)
 
@@ -30,3 +31,11 @@ def out(tmp_path):
 @pytest.fixture(params=["rust", "python"], scope="module")
 def loader(request):
     return request.param
+
+
+@pytest.fixture
+def delay(monkeypatch):
+    """A function that makes 100 s pass at once, beside which all real work is nothing."""
+    real, passed = time.perf_counter, []
+    monkeypatch.setattr(time, "perf_counter", lambda: real() + 100 * len(passed))
+    return lambda: passed.append(1)

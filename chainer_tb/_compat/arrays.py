@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import math
 import sys
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple, Sequence
 
 import chainer
 import numpy as np
@@ -15,6 +15,8 @@ _chainerx_array: Any = getattr(sys.modules.get("chainerx"), "ndarray", ())
 
 #: Every type of array that Chainer computes with.
 ARRAY_TYPES = (np.ndarray, cuda.ndarray, intel64.mdarray, _chainerx_array)
+#: Up to this many values are reduced in one stage.
+_ONE_STAGE = 4096
 
 
 def array_of(data: Any) -> Any:
@@ -59,57 +61,54 @@ def reducing(array: Any) -> Iterator[None]:
         yield
 
 
-def wait_for_gpu() -> None:
-    """Lets the current GPU finish its work, if one is in use."""
-    if gpu_pool_bytes():
-        cuda.cupy.cuda.Device().synchronize()
+def reduce(array: Any, how: str) -> Any:
+    """The "min", "max" or "sum" of an array that is not empty, left on its device.
 
-
-def gpu_pool_bytes() -> dict[str, int]:
-    """The size of CuPy's memory pool on the current GPU, and its used part, if it has any."""
-    pool = cuda.cupy.get_default_memory_pool() if _has_gpu() else None
-    size = 0 if pool is None else pool.total_bytes()
-    return {"cupy_pool": size, "cupy_used": pool.used_bytes()} if pool and size else {}
-
-
-@functools.lru_cache(maxsize=None)
-def _has_gpu() -> bool:
-    """CuPy may be installed on a machine that has none."""
-    try:
-        return bool(cuda.available and cuda.cupy.cuda.runtime.getDeviceCount())
-    except Exception:
-        return False
+    Before version 11, CuPy reduces a whole array in one thread block, which is very slow. So on a
+    GPU, the rows of a square are reduced first.
+    """
+    if is_on_gpu(array) and array.size > _ONE_STAGE:
+        flat, width = array.ravel(), int(math.sqrt(array.size))
+        whole = flat.size - flat.size % width
+        rows = getattr(flat[:whole].reshape(-1, width), how)(axis=1)
+        array = cuda.cupy.concatenate([rows, flat[whole:]]) if whole < flat.size else rows
+    return getattr(array, how)()
 
 
 def extremes(array: Any) -> tuple[Any, Any]:
     """The least and the greatest value, left on the array's device. NaN wins both."""
-    if is_on_gpu(array):
-        with array.device:
-            return array.min(), array.max()
-    with np.errstate(invalid="ignore"):
-        return np.minimum.reduce(array, None), np.maximum.reduce(array, None)
+    with reducing(array):
+        return reduce(array, "min"), reduce(array, "max")
 
 
-def are_finite(arrays: Iterable[Any]) -> bool:
-    """Whether there is no NaN or Inf in any. It waits for each GPU once."""
-    by_device: dict[int, list[Any]] = {}
-    with np.errstate(all="ignore"):
-        for array in arrays:
-            if is_on_gpu(array):
-                with array.device:
-                    by_device.setdefault(array.device.id, []).append(
-                        cuda.cupy.isfinite(array).all()
-                    )
-                continue
-            # A dot product is the quickest pass, but can also overflow by itself.
-            is_quick = array.dtype.char in "fd" and np.isfinite(np.vdot(array, array))
-            if not (is_quick or np.isfinite(array).all()):
-                return False
-    for flags in by_device.values():
-        with flags[0].device:
-            if not cuda.cupy.stack(flags).all():
-                return False
-    return True
+def floats_of(numbers: Sequence[Any]) -> list[float]:
+    """Takes numbers and 0-d arrays. It makes one transfer from each GPU."""
+    found = list(numbers)
+    by_device: dict[int, list[int]] = {}
+    for index, number in enumerate(numbers):
+        if is_on_gpu(number):
+            by_device.setdefault(number.device.id, []).append(index)
+    for indices in by_device.values():
+        with numbers[indices[0]].device:
+            stacked = cuda.cupy.stack([numbers[index] for index in indices])
+        for index, number in zip(indices, to_host(stacked)):
+            found[index] = number
+    return list(map(float, found))
+
+
+def is_among(array: Any, things: Any) -> bool:
+    """Whether `array`, or what it is a view of, is in a nest of lists, tuples and dicts."""
+    if isinstance(things, (dict, list, tuple)):
+        parts = things.values() if isinstance(things, dict) else things
+        return any(is_among(array, part) for part in parts)
+    other = raw_array_of(things)
+    return other is not None and (other is array or other is getattr(array, "base", None))
+
+
+def is_chainerx(given: chainer.Link | chainer.Variable) -> bool:
+    """ChainerX keeps its own graph, and no function hook sees its operations."""
+    variables = given.params() if isinstance(given, chainer.Link) else [given]
+    return any(isinstance(raw_array_of(each), _chainerx_array) for each in variables)
 
 
 class Gradient(NamedTuple):
@@ -135,6 +134,12 @@ def gradient_of(parameter: chainer.Parameter, was_skipped: bool = False) -> Grad
     has_copy = getattr(rule, "_use_fp32_update", False) and array.dtype == np.float16
     is_scaled = was_skipped or has_copy or not getattr(rule, "enabled", False)
     return Gradient(array, float(parameter._loss_scale or 1) if is_scaled else 1.0)
+
+
+def has_gradient_in_use(parameter: chainer.Parameter) -> bool:
+    """Whether it has a gradient, and an update rule that is not frozen."""
+    is_enabled = getattr(parameter.update_rule, "enabled", False)
+    return is_enabled and getattr(parameter, "_grad_valid", True) and parameter.grad_var is not None
 
 
 def was_updated(parameter: chainer.Parameter) -> bool:

@@ -12,6 +12,9 @@ from types import FrameType
 from typing import Any, Iterator
 
 import chainer
+import numpy as np
+
+from .arrays import ARRAY_TYPES
 
 _APPLY = chainer.FunctionNode.apply.__code__
 _RUN = chainer.training.Trainer.run.__code__
@@ -58,12 +61,22 @@ class Application:
                 if isinstance(owner, chainer.Link):
                     yield owner
 
-    def user_line(self) -> tuple[str, int] | None:
-        """The innermost file and line that is neither Chainer's nor ours."""
-        frame = self._frame.f_back
-        while frame is not None and frame.f_code.co_filename.startswith((_CHAINER, _OURS)):
-            frame = frame.f_back
-        return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+    def links_and_line(self) -> tuple[list[chainer.Link], tuple[str, int] | None]:
+        """Those links, and the innermost line of the user's that is part of the model.
+
+        A line that only calls a model made of Chainer's own links, such as a Sequential, is not.
+        """
+        links: list[chainer.Link] = []
+        line, inside_line = None, 0
+        for frame in self._callers():
+            code = frame.f_code
+            if line is None and not code.co_filename.startswith((_CHAINER, _OURS)):
+                line, inside_line = (code.co_filename, frame.f_lineno), len(links)
+            if code.co_varnames[:1] == ("self",):
+                owner = frame.f_locals.get("self")
+                if isinstance(owner, chainer.Link):
+                    links.append(owner)
+        return links, None if links and inside_line == len(links) else line
 
     def _callers(self) -> Iterator[FrameType]:
         frame = self._frame.f_back
@@ -75,6 +88,22 @@ class Application:
 def function_name(function: chainer.FunctionNode) -> str:
     """An old-style Function runs inside an adapter."""
     return type(getattr(function, "function", function)).__name__
+
+
+def constants_of(function: chainer.FunctionNode) -> list[Any]:
+    """The arrays that a function reads besides its inputs, such as the array in ``x + array``."""
+    if not type(function).__module__.startswith("chainer."):
+        return []
+    found = (getattr(function, name, None) for name in ("value", "class_weight"))
+    arrays = (
+        np.asarray(each) if isinstance(each, (float, np.floating)) else each for each in found
+    )
+    return [each for each in arrays if isinstance(each, ARRAY_TYPES)]
+
+
+def outputs_kept_by(function: chainer.FunctionNode) -> tuple[Any, ...]:
+    """The output arrays that its backward step reads."""
+    return function._retained_output_data or ()
 
 
 def variable_of(node: Any) -> chainer.Variable | None:

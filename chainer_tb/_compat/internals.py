@@ -37,6 +37,15 @@ def extensions_of(trainer: Trainer) -> list[Any]:
     return [entry.extension for entry in trainer._extensions.values()]
 
 
+def extension_named(trainer: Trainer, name: str) -> Any:
+    """None if it was removed."""
+    return getattr(trainer._extensions.get(name), "extension", None)
+
+
+def writes_log_file(extension: Any) -> bool:
+    return isinstance(extension, LogReport) and extension._log_name is not None
+
+
 def wrap_trigger(trainer: Trainer, extension: object, wrap: Callable[[Any], Any]) -> None:
     """Replaces the trigger that `extension` was registered with."""
     for entry in trainer._extensions.values():
@@ -120,6 +129,47 @@ def iterators_of(updater: chainer.training.Updater) -> list[Any]:
         else []
     )
     return list({id(each): each for each in (*found, *own)}.values())
+
+
+def next_indices(iterator: Any) -> Callable[[int], Sequence[int] | None]:
+    """Call it before a fetch. Given the batch's size, the result gives its dataset indices.
+
+    Only Chainer's own iterators tell them, and before Chainer 6 only the serial one.
+    """
+    iterators = chainer.iterators
+    known = [iterators.SerialIterator]
+    if hasattr(iterator, "_state"):
+        known += [iterators.MultiprocessIterator, iterators.MultithreadIterator]
+    makers = {kind for kind in type(iterator).__mro__ if {"next", "__next__"} & {*vars(kind)}}
+    if not makers.intersection(known) or makers - {*known, chainer.dataset.Iterator}:
+        return lambda size: None
+
+    def order() -> Any:
+        found = iterator._state.order if hasattr(iterator, "_state") else iterator._order
+        return range(len(iterator.dataset)) if found is None else found
+
+    start = iterator.current_position
+    # A new epoch may shuffle the order in place.
+    head = copy.copy(order()[start : start + iterator.batch_size])
+
+    def indices(size: int) -> Sequence[int] | None:
+        rest = size - len(head)
+        return [*head, *order()[:rest]] if 0 < rest < len(order()) else None if rest else head
+
+    return indices
+
+
+def actual_optimizers(updater: chainer.training.Updater) -> dict[str, Any]:
+    """By name. ChainerMN's optimizers wrap those that do the work."""
+    named = updater.get_all_optimizers().items()
+    return {name: getattr(each, "actual_optimizer", each) for name, each in named}
+
+
+def ends_with_optimizer(updater: chainer.training.Updater) -> bool:
+    """Whether an update is known to leave the weights as its optimizer's last hooks did."""
+    methods = [getattr(updater, name, None) for name in ("update", "update_core")]
+    methods += [each.update for each in updater.get_all_optimizers().values()]
+    return all(str(getattr(each, "__module__", "")).startswith("chainer.") for each in methods)
 
 
 def hooks_of(optimizer: chainer.Optimizer) -> dict[str, Any]:

@@ -20,7 +20,7 @@ ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]]
 Drawn = Dict[Tuple[str, str], layout_pb2.Chart]
 
 _SPLIT = re.compile(r"(train(ing)?|test|val(id(ation)?)?|dev|eval(uation)?)(_?\d+)?", re.IGNORECASE)
-_PROFILE = "profile/ms/"
+_PROFILE = re.compile("profile/(update_)?ms/")
 _BAND = ("mean", "min", "max")
 OWN, _OVERLAYS, _RANGES = "charts", "overlays", "ranges"
 _SMALL_BYTES = 2048
@@ -51,8 +51,9 @@ class Charts:
 
 def _measure(tag: str) -> str:
     """What a tag measures, without the data or task that it was measured on."""
-    if tag.startswith(_PROFILE):
-        return _PROFILE + "*"
+    profile = _PROFILE.match(tag)
+    if profile:
+        return profile[0] + "*"
     parts = tag.split("/")
     if "main" in parts[:-1]:
         return "/".join(parts[parts.index("main") + 1 :])

@@ -5,13 +5,14 @@ from __future__ import annotations
 import collections
 import dataclasses
 import time
-from typing import Any
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
-from .._compat import arrays, frames
+from .._compat import arrays, frames, gpus
 from .._tracing.hook import Notes, Observer
 from .._tracing.links import LinkPaths
 from .._tracing.tracer import Tracer
 from .._values.text import table
+from .stopwatch import FORWARD, PARTS
 
 _MAX_ROWS = 200
 
@@ -30,17 +31,33 @@ class Cost:
         return self.forward + self.backward
 
 
+class Trace(NamedTuple):
+    """The seconds of one traced update, on average, in a form that a snapshot can hold."""
+
+    parts: dict[str, float]
+    #: The slowest link, and its two passes.
+    link: str
+    forward: float
+    backward: float
+    #: The forward time outside all links and functions.
+    outside: float
+    tables: str
+
+
 class FunctionTimes(Observer):
     """A backward step counts for the link that made its function.
 
+    A link also gets the time that its methods spend outside functions and other links.
+
     Attributes:
-        overhead: The seconds that the tracing itself took.
+        overhead: The seconds that the tracing itself took in this update.
     """
 
-    def __init__(self, paths: LinkPaths) -> None:
+    def __init__(self, paths: LinkPaths, devices: Sequence[Any]) -> None:
+        self.paths, self.devices = paths, devices
         self.updates = 0
         self.overhead = 0.0
-        self._paths = paths
+        self._parts = dict.fromkeys(PARTS, 0.0)
         self._links: dict[str, Cost] = collections.defaultdict(Cost)
         self._types: dict[str, Cost] = collections.defaultdict(Cost)
         self._nodes: dict[str, Cost] = collections.defaultdict(Cost)
@@ -50,14 +67,35 @@ class FunctionTimes(Observer):
         self._counted = 0.0
 
     def start_update(self) -> None:
-        self._tracer = Tracer(self._paths)  # A new one names the nodes as ModelGraph's did.
+        self.overhead = 0.0
+        self._tracer = Tracer(self.paths)  # A new one names the nodes as ModelGraph's did.
+
+    def end_update(self, parts: Mapping[str, float]) -> None:
+        self.updates += 1
+        for part, seconds in parts.items():
+            self._parts[part] += seconds
+
+    def around_link(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+        self.before_forward(call)
+        try:
+            return call()
+        finally:
+            self._links[self.paths.place(args[:1])[0]].forward += self._take(call)
+
+    def without_owner(self, call: Callable[[], Any]) -> Any:
+        """For what is no link's time even if a link calls it, such as an optimizer's step."""
+        self.before_forward(call)
+        try:
+            return call()
+        finally:
+            self._take(call)
 
     def before_forward(self, function: Any) -> None:
         self._started[id(function)] = self._clock()
 
     def after_forward(self, function: Any, call: frames.Application) -> None:
         seconds, began = self._take(function), time.perf_counter()
-        link, is_replica = self._paths.place(call.links())
+        link, is_replica = self.paths.place(call.links())
         inputs, outputs = call.arrays()
         costs = [self._links[link], self._types[frames.function_name(function)]]
         if not is_replica:
@@ -85,19 +123,22 @@ class FunctionTimes(Observer):
         count = self.updates
         return {n: (c.seconds / count, c.output_bytes / count) for n, c in self._nodes.items()}
 
-    def slowest(self, seconds: float) -> str:
-        """What takes most of the `seconds` of the traced updates."""
-        link, cost = max(
-            self._links.items(), key=lambda item: item[1].seconds, default=("", Cost())
+    def trace(self) -> Trace:
+        costs, count = self._links, self.updates
+        link = max(costs, key=lambda name: costs[name].seconds, default="")
+        slowest = costs.get(link, Cost())
+        outside = max(0.0, self._parts[FORWARD] - sum(each.forward for each in costs.values()))
+        return Trace(
+            {part: seconds / count for part, seconds in self._parts.items()},
+            "functions outside the links" if link == "update" else link,
+            slowest.forward / count,
+            slowest.backward / count,
+            # Without a function, the model may well have run where no hook sees it.
+            outside / count if self._types else 0.0,
+            self._tables(sum(self._parts.values())),
         )
-        outside = seconds - sum(each.seconds for each in self._links.values())
-        if outside > sum(each.seconds for each in self._links.values()):
-            most = "most of it outside Chainer's functions, as in the optimizer and the converter"
-            return f"{most}, and the slowest link is {link}" if link else most
-        direction = "forward" if cost.forward >= cost.backward else "backward"
-        return f"and {cost.seconds / seconds:.0%} of that is in {link}, mostly its {direction}"
 
-    def tables(self, seconds: float) -> str:
+    def _tables(self, seconds: float) -> str:
         """The links, then the types of function. `seconds` is that of the traced updates."""
         outside = max(0.0, seconds - sum(each.seconds for each in self._links.values()))
         columns = ["forward ms", "backward ms", "share", "calls"]
@@ -108,7 +149,7 @@ class FunctionTimes(Observer):
         return (
             f"<p>Means of {self.updates} traced updates of {1000 * seconds / self.updates:.3g} ms. "
             "A link's row leaves out its children, and counts the calls of functions. "
-            f"{outside / seconds:.0%} is outside all functions.</p>\n\n"
+            f"{outside / seconds:.0%} is outside the links.</p>\n\n"
             + table(links, ["link", *columns, "parameters", "output MB"])
             + "<p>The same by type of function:</p>\n\n"
             + table(self._rows(self._types, seconds), ["function", *columns, "output MB"])
@@ -129,11 +170,12 @@ class FunctionTimes(Observer):
         ]
 
     def _parameters(self, path: str) -> int:
-        named = self._paths.links[path].namedparams(False) if path in self._paths.links else ()
-        return sum(arrays.raw_array_of(each).size for name, each in named if name.count("/") == 1)
+        named = self.paths.links[path].namedparams() if path in self.paths.links else ()
+        own = (arrays.raw_array_of(each) for name, each in named if name.count("/") == 1)
+        return sum(each.size for each in own if each is not None)
 
     def _clock(self) -> float:
-        arrays.wait_for_gpu()
+        gpus.wait_for(self.devices)
         return time.perf_counter() - self._counted
 
     def _take(self, function: Any) -> float:

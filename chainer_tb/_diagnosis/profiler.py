@@ -2,29 +2,48 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
-from typing import Any, Callable, Sized
+from typing import Any, Callable, NamedTuple
 
+import psutil
 from chainer.training import Trainer
 
-from .._compat import internals
-from .._compat.arrays import wait_for_gpu
+from .._compat import gpus, internals
 from .._compat.taps import Taps
 from .._tfevents.points import GRAPH_KEY
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
 from .._trainer import reporting
 from .._trainer.loop import Listener, Loop
+from .._values.text import Text, escape
 from .._values.timings import Timings
-from .._warnings import WarnOnce
-from .function_times import FunctionTimes
-from .profile_page import ProfilePage
-from .stopwatch import DATA, UPDATE, Stopwatch
+from .._warnings import WarnOnce, say
+from .function_times import FunctionTimes, Trace
+from .stopwatch import FORWARD, OPEN, PARTS, REST, Stopwatch
+from .update_parts import UpdateParts
+from .verdict import verdict_of
 
 _PAGE, _TIMINGS = "profile/links", "profile/functions"
 _WARM_UP, _TRACED = 2, 3
+#: The page is written again when the bottleneck's share has moved this much, or at the end less.
+_CHANGE, _LAST_CHANGE = 0.1, 0.02
+#: A long run prints its verdict at the end of the first window after this many seconds.
+_PRINT_AFTER = 300
+
+
+class _Page(NamedTuple):
+    """What a page said, and when."""
+
+    iteration: int
+    gist: str
+    share: float
+
+    def differs(self, last: _Page | None, change: float) -> bool:
+        if last is None:
+            return True
+        is_news = self.gist != last.gist or abs(self.share - last.share) > change
+        return is_news and self.iteration > last.iteration
 
 
 class Profiler(Listener):
@@ -38,110 +57,140 @@ class Profiler(Listener):
         self._report = report
         self._links = links
         self._outer = _Outermost(self._switch, report)
-        self._undo: list[Callable[[], None]] = []
+        self._parts: UpdateParts | None = None
         self._times: FunctionTimes | None = None
-        self._hook: Hook | None = None
-        self._updates = 0
-        self._traced_seconds = self._traced_from = 0.0
+        self._tracing: tuple[Hook, Taps, dict[str, float]] | None = None
+        self._has_closed_window = self._has_printed = False
 
     def load(self, saved: dict[str, Any]) -> None:
-        self._watch = Stopwatch(saved)
-        self._page = ProfilePage(**saved["page"]) if saved.get("page") else None
+        self._end_traced_update()
+        self._watch, self._saved, self._updates = Stopwatch(saved), saved, 0
+        self._trace = Trace(**saved["trace"]) if saved.get("trace") else None
+        self._times = None
+        self._shown = _Page(*saved["shown"]) if saved.get("shown") else None
+        if self._parts is not None:
+            self._parts.watch = self._watch
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._watch.to_json(), "page": self._page and dataclasses.asdict(self._page)}
+        trace = self._trace and self._trace._asdict()
+        return {**self._watch.to_json(), "trace": trace, "shown": self._shown}
 
     def begin(self) -> None:
-        trainer = self.loop.trainer
-        if not self._undo:  # Only now is every `initialize` done, and sure to get its `finalize`.
-            self._wrap(trainer)
-        if self._links and self._updates == 0 and reporting.is_wanted(trainer, _PAGE):
-            self._times, self._page = FunctionTimes(LinkPaths.of_trainer(trainer)), None
-        self._switch(UPDATE)
-        self._watch.counts["iterations"] += 1
-        if self._times is not None and self._updates >= _WARM_UP:
-            if not self._times.updates:
-                self._watch.total.clear()
-            self._traced_from = self._watch.total[UPDATE]
-            self._times.start_update()
-            self._hook = Hook(self._times, self.loop.is_updating)
-            self._hook.start()
+        trainer, watch = self.loop.trainer, self._watch
+        if self._parts is None:  # Only now is every `initialize` done, and sure of its `finalize`.
+            self._parts = UpdateParts(trainer, watch)
+            Loop.join(trainer, self._outer)
+            name_of = functools.lru_cache(maxsize=None)("extensions/{}".format)
+            internals.before_triggers(trainer, self, lambda name: self._switch(name_of(name)))
+        if self._updates == _WARM_UP:
+            watch.switch(watch.owner)
+            watch.reset_total(self._saved)  # The first updates allocate and compile.
+            if self._links and self._trace is None and reporting.is_wanted(trainer):
+                self._times = FunctionTimes(LinkPaths.of_trainer(trainer), gpus.of_trainer(trainer))
+        if self._times is not None:
+            self._begin_traced_update(self._times, self._parts)
+        watch.switch(OPEN)
+        watch.counts["iterations"] += 1
+        watch.iterations += 1
 
     def end(self) -> None:
         self._switch(self._report)
         if self.loop.has_updated:
             self._updates += 1
         elif self.loop.trainer.updater.iteration == 0:  # The round before training.
-            self._watch = Stopwatch({})
+            self.load({})
+        if self._has_closed_window:  # Only now have all of the window's extensions run.
+            self._has_closed_window = False
+            self._tell(is_last=False)
 
     def stop(self, error: BaseException | None) -> None:
         self.is_running = False
-        if self._hook is not None:
-            self._hook.stop()
-        while self._undo:
-            self._undo.pop()()
-        self._watch.switch(self._watch.owner)
+        try:
+            self._switch(self._report)
+        finally:
+            if self._parts is not None:
+                self._parts.taps.remove()
+                self.loop.leave(self._outer)
+                internals.restore_triggers(self.loop.trainer, self)
         self._conclude()
-        self._write_page()
+        self._tell(is_last=True)
 
     def close_window(self) -> None:
-        if reporting.is_wanted(self.loop.trainer):
-            reporting.deliver(self.loop.trainer, self._watch.close_window())
-            self._write_page()
-
-    def _wrap(self, trainer: Trainer) -> None:
-        Loop.join(trainer, self._outer)
-        taps = Taps(trainer, self._fetch)
-        internals.before_triggers(trainer, self, lambda name: self._switch(f"extensions/{name}"))
-        unwrap = functools.partial(internals.restore_triggers, trainer, self)
-        self._undo += [lambda: self.loop.leave(self._outer), taps.remove, unwrap]
+        trainer = self.loop.trainer
+        if reporting.is_wanted(trainer):
+            values, self._has_closed_window = self._watch.close_window(), True
+            pool = gpus.pool_bytes(gpus.of_trainer(trainer))
+            sizes = {"resident": psutil.Process().memory_info().rss, **pool} if values else {}
+            values.update((f"profile/memory/{name}_mb", size / 1e6) for name, size in sizes.items())
+            reporting.deliver(trainer, values)
 
     def _switch(self, owner: str) -> None:
-        hook, times = self._hook, self._times
-        if hook is None or times is None or owner in (DATA, UPDATE):
-            self._watch.switch(owner)
+        watch = self._watch
+        if watch.owner is not OPEN:
+            watch.switch(owner)
             return
-        # A traced update has just ended.
-        hook.stop()
-        wait_for_gpu()
-        self._watch.switch(owner)
-        self._hook = None
-        self._traced_seconds += self._watch.total[UPDATE] - self._traced_from
-        times.updates += 1
-        if hook.error is not None:
-            self._times = None
-            WarnOnce()("trace", f"ProfileReport cannot trace the links: {hook.error!r}.")
-        elif times.updates == _TRACED:
-            self._conclude()
+        if self._times is not None:
+            gpus.wait_for(self._times.devices)
+        watch.switch(owner)
+        watch.settle(REST)
+        if self._tracing is not None:
+            watch.owner = self._report  # Summing up the trace is no other extension's time.
+            self._end_traced_update()
+            watch.switch(owner)
 
-    def _fetch(self, place: int, fetch: Callable[[], Any]) -> Any:
-        if self._watch.owner != UPDATE:
-            return fetch()
-        self._watch.switch(DATA)
-        try:
-            batch = fetch()
-        finally:
-            self._watch.switch(UPDATE)
-        if place == 0 and isinstance(batch, Sized):
-            self._watch.counts["examples"] += len(batch)
-        return batch
+    def _begin_traced_update(self, times: FunctionTimes, parts: UpdateParts) -> None:
+        hook, taps = Hook(times, self.loop.is_updating), Taps(self.loop.trainer)
+        self._tracing, parts.times = (hook, taps, dict(self._watch.total)), times
+        times.start_update()
+        taps.links(times.paths.links.values(), times.around_link)
+        hook.start()
+
+    def _end_traced_update(self) -> None:
+        tracing, times, self._tracing = self._tracing, self._times, None
+        if tracing is None or times is None or self._parts is None:
+            return
+        hook, taps, before = tracing
+        hook.stop()
+        taps.remove()
+        total, self._parts.times = self._watch.total, None
+        total[FORWARD] = max(before.get(FORWARD, 0.0), total[FORWARD] - times.overhead)
+        obstacle = hook.obstacle(times.paths, has_functions=True)
+        if obstacle:
+            self._times = None
+            WarnOnce()("trace", f"ProfileReport has no times by link: {obstacle}.")
+        elif self.loop.has_updated:
+            times.end_update({part: total[part] - before.get(part, 0.0) for part in PARTS})
+            if times.updates == _TRACED:
+                self._conclude()
 
     def _conclude(self) -> None:
-        times, self._times = self._times, None
-        seconds = 0.0 if times is None else self._traced_seconds - times.overhead
-        if times is not None and times.updates and seconds > 0:
-            self._watch.total[UPDATE] -= times.overhead
-            self._page = ProfilePage(times.slowest(seconds), times.tables(seconds))
-            self._timings = Timings(times.nodes())
+        times, self._times, trainer = self._times, None, self.loop.trainer
+        if times is not None and times.updates:
+            self._trace = times.trace()
+            if not reporting.is_wanted(trainer, GRAPH_KEY) and reporting.is_wanted(
+                trainer, _TIMINGS
+            ):
+                reporting.deliver(trainer, {_TIMINGS: Timings(times.nodes())})
 
-    def _write_page(self) -> None:
-        trainer = self.loop.trainer
-        is_first = self._page is not None and self._page.named is None
-        text = self._page and self._page.refresh(self._watch.total)
-        if text is not None:
-            reporting.deliver(trainer, {_PAGE: text})
-            if is_first and not reporting.is_wanted(trainer, GRAPH_KEY):
-                reporting.deliver(trainer, {_TIMINGS: self._timings})
+    def _tell(self, is_last: bool) -> None:
+        trainer, watch = self.loop.trainer, self._watch
+        seconds = sum(watch.total.values())
+        is_known = self._updates > _WARM_UP and self._times is None and seconds > 0
+        if not (is_known and reporting.is_wanted(trainer)):
+            return
+        owner, share, finding, advice = verdict_of(
+            trainer, watch.total, watch.iterations, self._trace
+        )
+        scope = f"Measured over {watch.iterations:,} iterations."
+        if not self._has_printed and (is_last or seconds > _PRINT_AFTER):
+            self._has_printed = True
+            say(" ".join(filter(None, (finding, advice, scope))))
+        page = _Page(trainer.updater.iteration, f"{owner}: {advice}", share)
+        if self._links and page.differs(self._shown, _LAST_CHANGE if is_last else _CHANGE):
+            self._shown = page
+            text = f"<p><strong>{escape(finding)}</strong> {escape(advice)}</p>\n\n"
+            text += f"<p>{scope}</p>\n\n{self._trace.tables if self._trace else ''}"
+            reporting.deliver(trainer, {_PAGE: Text(text, markdown=True)})
 
 
 class _Outermost(Listener):
@@ -157,4 +206,4 @@ class _Outermost(Listener):
         self._switch(self._report)
 
     def end(self) -> None:
-        self._switch(UPDATE)  # What the trainer does between iterations, such as its stop trigger.
+        self._switch(REST)  # What the trainer does between iterations, such as its stop trigger.

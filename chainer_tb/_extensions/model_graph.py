@@ -57,10 +57,10 @@ class _GraphListener(Listener):
             return  # The round before training.
         self.loop.leave(self)
         tracer, hook = trace
-        if hook.error is None and len(tracer.graph):
+        cause = hook.obstacle(LinkPaths.of_trainer(self.loop.trainer), bool(len(tracer.graph)))
+        if not cause:
             reporting.deliver(self.loop.trainer, {GRAPH_KEY: tracer.graph})
         else:
-            cause = repr(hook.error or "the first update ran no Chainer function on this thread")
             WarnOnce()("graph", f"ModelGraph has no graph to show: {cause}.")
 
     def stop(self, error: BaseException | None) -> None:

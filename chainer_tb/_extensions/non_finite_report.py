@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, Sized
 
 import chainer
 from chainer.training import Trainer
 
-from .._compat import arrays
+from .._compat import internals
 from .._compat.taps import Taps
-from .._diagnosis.blame import Broken, find_origin
-from .._diagnosis.ranges import Range, Ranges
+from .._diagnosis import batches
+from .._diagnosis.blame import Blame, Diagnosis
+from .._diagnosis.growth import Entry, Growth
+from .._diagnosis.update_watch import Model, UpdateWatch
 from .._tracing.hook import Hook
-from .._tracing.links import LinkPaths
 from .._trainer import reporting
 from .._trainer.loop import Listener, ListeningExtension, Loop
 from .._values.text import Text, escape, table
@@ -23,10 +24,10 @@ _PAGE = "chainer_tb/non_finite"
 
 
 class NonFiniteReport(ListeningExtension):
-    """Says where the first non-finite loss, gradient or parameter came from.
+    """Says where the first NaN or Inf in a loss, a gradient or the model came from.
 
-    One warning and the Text page ``chainer_tb/non_finite`` name the iteration, the link, the
-    function, the pass and your line of code, or else the batch or the optimizer. Training goes on.
+    One warning gives the cause and the next step, or says that the cause is not known. The Text
+    page ``chainer_tb/non_finite`` has the details. Training goes on.
 
     Example::
 
@@ -49,93 +50,100 @@ class _NonFiniteListener(Listener):
 
     def __init__(self, trainer: Trainer) -> None:
         self.loop = Loop.join(trainer, self)
-        self._paths = LinkPaths.of_trainer(trainer)
         self._warn = WarnOnce()
         self._taps: Taps | None = None
-        self._trace: tuple[Ranges, Hook] | None = None
-        self._batches: list[Any] = []
+        self._watch: UpdateWatch | None = None
+        self._growth = Growth()
 
     def begin(self) -> None:
-        if reporting.is_wanted(self.loop.trainer, _PAGE):
-            self._taps = self._taps or Taps(self.loop.trainer, self._keep_batch)
-            ranges = Ranges(self._paths)
-            self._trace = ranges, Hook(ranges, self.loop.is_updating)
-            self._trace[1].start()
+        trainer = self.loop.trainer
+        if not reporting.is_wanted(trainer, _PAGE):
+            self._remove_taps()
+            return
+        if self._taps is None:
+            self._model, self._taps = Model(trainer), Taps(trainer)
+            self._names = {id(each): name for name, each in self._model.optimizers.items()}
+            self._taps.fetches(self._fetch)
+            self._taps.converter(self._convert)
+            self._taps.backward(self._backward, with_grad=False)
+            self._taps.methods(self._model.optimizers.values(), ["call_hooks"], self._call_hooks)
+        entries = self._growth.entries
+        if entries and entries[-1].iteration != trainer.updater.iteration:
+            entries.clear()  # A snapshot was loaded.
+        self._watch = self._safely(UpdateWatch, self._model)
+        if self._watch is not None:
+            self._hook = Hook(self._watch.flow, self.loop.is_updating)
+            self._hook.start()
 
     def end(self) -> None:
-        trace, batches = self._trace, self._batches
-        self._trace, self._batches = None, []
-        if trace is None:
-            return
-        ranges, hook = trace
-        hook.stop()
-        if not self.loop.has_updated:
-            return
-        try:
-            broken = self._find_broken(ranges)
-            origin = broken and find_origin(
-                ranges if hook.error is None else Ranges(self._paths), broken, batches
-            )
-        except Exception as error:
-            self._warn("error", f"NonFiniteReport cannot check the update: {error!r}.")
-            return
-        if origin is not None:
-            self._tell(str(broken), origin.cause, origin.facts())
+        watch, self._watch = self._watch, None
+        if watch is not None:
+            self._hook.stop()
+            diagnosis = self._safely(self._check, watch) if self.loop.has_updated else None
+            if diagnosis is not None:
+                self._tell(diagnosis, watch.broken())
+            del self._hook  # It holds the arrays of the update.
 
     def stop(self, error: BaseException | None) -> None:
-        if self._taps is not None:
-            self._taps.remove()
+        self._remove_taps()
         self.end()
 
-    def _keep_batch(self, place: int, fetch: Callable[[], Any]) -> Any:
-        batch = fetch()
-        if self._trace is not None:
-            self._batches.append(batch)
-        return batch
+    def _remove_taps(self) -> None:
+        taps, self._taps = self._taps, None
+        if taps is not None:
+            taps.remove()
 
-    def _find_broken(self, ranges: Ranges) -> Broken | None:
-        trainer = self.loop.trainer
-        losses = [array for array, _ in ranges.losses]
-        if not losses:  # No backward pass could be traced.
-            named = {
-                key: trainer.observation.get(f"{key}/loss")
-                for key in trainer.updater.get_all_optimizers()
-            }
-            losses = [
-                a for a in map(arrays.array_of, named.values()) if isinstance(a, arrays.ARRAY_TYPES)
-            ]
-        weights, gradients, optimizers = {}, {}, {}
-        for name, optimizer in trainer.updater.get_all_optimizers().items():
-            # An overflow that dynamic loss scaling has skipped is part of how that works.
-            has_gradients = not arrays.skipped_update(optimizer)
-            for path, parameter in optimizer.target.namedparams(False):
-                path = self._paths.get(parameter) or name + path
-                optimizers[path], weights[path] = name, arrays.array_of(parameter)
-                gradient = (
-                    has_gradients
-                    and arrays.was_updated(parameter)
-                    and arrays.gradient_of(parameter)
-                )
-                if gradient:
-                    gradients[path] = gradient.array
-        if arrays.are_finite([*losses, *gradients.values(), *weights.values()]):
+    def _safely(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return work(*arguments)
+        except Exception as error:
+            self._warn("error", f"NonFiniteReport cannot check the update: {error!r}.")
             return None
-        bad_losses = [each for _, each in ranges.losses] or [Range(array) for array in losses]
-        bad_gradients, bad_weights = (
-            {p: Range(a) for p, a in each.items()} for each in (gradients, weights)
-        )
-        return Broken(
-            [each for each in bad_losses if each.badness],
-            {path: each for path, each in bad_gradients.items() if each.badness},
-            {path: each for path, each in bad_weights.items() if each.badness},
-            optimizers,
-        )
 
-    def _tell(self, broken: str, cause: str, facts: list[tuple[str, str]]) -> None:
+    def _fetch(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+        if self._watch is None:
+            return call()
+        indices_of, examples = self._safely(internals.next_indices, args[0]), call()
+        is_known = indices_of is not None and isinstance(examples, Sized)
+        indices = self._safely(indices_of, len(examples)) if is_known else None
+        self._watch.batches.append(batches.Batch(examples, indices))
+        return examples
+
+    def _convert(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+        converted = call()
+        if self._watch is not None:
+            self._watch.converted.append(converted)
+        return converted
+
+    def _backward(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+        if self._watch is not None and self._hook.is_between_steps():
+            self._safely(self._watch.note_loss, args[0])
+        return call()
+
+    def _call_hooks(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+        if self._watch is None or len(args) < 2:
+            return call()
+        self._safely(self._watch.note_hooks, self._names[id(args[0])], args[1], False)
+        call()
+        self._safely(self._watch.note_hooks, self._names[id(args[0])], args[1], True)
+        return None
+
+    def _check(self, watch: UpdateWatch) -> Diagnosis | None:
+        trainer, growth = self.loop.trainer, self._growth
+        is_finite = watch.finish(trainer)
+        loss = watch.loss or 0.0
+        outlier = batches.outlier(watch.batches) if growth.is_jump(loss) else ""
+        entry = Entry(trainer.updater.iteration, loss, *watch.sizes(), outlier)
+        if is_finite:
+            growth.entries.append(entry)
+            return None
+        obstacle = self._hook.obstacle(self._model.paths, watch.flow.has_functions)
+        return Blame(watch, obstacle, not growth.entries).diagnose(growth.blow_up(entry))
+
+    def _tell(self, diagnosis: Diagnosis, broken: list[str]) -> None:
+        cause, advice, facts, _ = diagnosis
         iteration = self.loop.trainer.updater.iteration
-        summary = f"Iteration {iteration} ended with NaN or Inf in {broken}: {cause}."
-        page = f"<p><strong>{escape(summary)}</strong></p>\n\n"
-        page += table([("iteration", iteration), *facts])
+        page = f"<p><strong>{escape(cause)}</strong></p>\n\n<p>{escape(advice)}</p>\n\n"
+        page += table([("iteration", iteration), ("not finite", ", ".join(broken)), *facts])
         reporting.deliver(self.loop.trainer, {_PAGE: Text(page, markdown=True)})
-        place = ", ".join(f"{name} {value}" for name, value in facts)
-        self._warn(iteration, f"{summary} It began at: {place}" if place else summary)
+        self._warn(iteration, f"{cause} {advice} See {_PAGE} under Text, at iteration {iteration}.")

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
-from typing import Any, Callable, Iterable, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import chainer
 import numpy as np
 from chainer.training import Trainer
 
 from .._compat import internals
-from .._compat.arrays import reducing
+from .._compat.arrays import array_of, extremes, floats_of, is_on_gpu, reduce, reducing
 from .._numbers import as_number
 from .._recording import snapshots
 from .._selection import Selection
 from .._trainer.triggers import Schedule, TriggerArgument, every_iteration
 from .._values.base import on_device
 from .._warnings import WarnOnce, sparing
+
+#: Each number on a GPU takes 512 bytes of its memory.
+_MAX_WAITING = 10_000
 
 
 class _Moments(NamedTuple):
@@ -42,23 +46,31 @@ class _Moments(NamedTuple):
         )
 
 
-def _measure(value: Any) -> _Moments | None:
+def _measure(value: Any) -> list[Any] | None:
+    """The weight, count, mean, variance and extremes. From a GPU's array, they stay there."""
     value, given = value if isinstance(value, tuple) else (value, 1)
-    weight, number = as_number(given), as_number(value)
-    if weight is None or not 0 <= weight < math.inf:
+    given, array = array_of(given), array_of(value)
+    weight = given.copy() if is_on_gpu(given) and not given.ndim else as_number(given)
+    if weight is None:
         raise ValueError(f"its weight must be a number from 0 up, not {given!r}")
-    if not weight:
-        return None
+    number = None if is_on_gpu(array) else as_number(array)
     if number is not None:
-        return _Moments(weight, number, 0.0 if math.isfinite(number) else math.nan, number, number)
+        return [weight, 1, number, 0.0 if math.isfinite(number) else math.nan, number, number]
     array = on_device(value, "it")
     if not array.size:
         return None
     with reducing(array):
         wide = array.astype(np.float64)
-        weight *= wide.size
-        mean, low, high = float(wide.mean()), float(wide.min()), float(wide.max())
-        return _Moments(weight, mean, weight * float(wide.var()), low, high)
+        mean = reduce(wide, "sum") / wide.size
+        variance = reduce((wide - mean) ** 2, "sum") / wide.size
+        return [weight, wide.size, mean, variance, *extremes(wide)]
+
+
+def _moments_of(numbers: Sequence[float]) -> _Moments | None:
+    weight, count, mean, variance, low, high = numbers
+    if not 0 <= weight < math.inf:
+        raise ValueError(f"its weight must be a number from 0 up, not {weight:g}")
+    return _Moments(weight * count, mean, weight * count * variance, low, high) if weight else None
 
 
 class _Observing(Schedule):
@@ -110,6 +122,8 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
         self._schedule = Schedule(trigger)
         self._comm = comm
         self._window: dict[str, _Moments] = {}
+        #: What was measured on a GPU, by key. It crosses to the host when the window ends.
+        self._waiting: list[tuple[str, list[Any]]] = []
         self._selected: dict[str, bool] = {}
         self._warn = WarnOnce()
 
@@ -132,9 +146,10 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if snapshots.is_saving(serializer):
+            self._add_waiting()
             snapshots.save_state(serializer, {"window": self._window, "seen": list(self._selected)})
         else:
-            saved = snapshots.load_state(serializer)
+            saved, self._waiting = snapshots.load_state(serializer), []
             self._window = {key: _Moments(*parts) for key, parts in saved.get("window", {}).items()}
             self._selected = {key: str(key) in self._selection for key in saved.get("seen", [])}
         self._schedule.serialize(serializer["trigger"])
@@ -144,12 +159,31 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
             if key not in self._selected:
                 self._selected[key] = str(key) in self._selection
             if self._selected[key]:
-                try:
-                    _add(self._window, key, _measure(value))
-                except Exception as error:
-                    self._warn(key, f"ObservationStatistics skips a value of {key!r}: {error}.")
+                with self._skipping(key):
+                    numbers = _measure(value)
+                    if numbers is not None and any(map(is_on_gpu, numbers)):
+                        self._waiting.append((key, numbers))
+                    elif numbers is not None:
+                        _add(self._window, key, _moments_of(list(map(float, numbers))))
+        if len(self._waiting) > _MAX_WAITING:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        found = iter(floats_of([number for _, numbers in waiting for number in numbers]))
+        for key, numbers in waiting:
+            with self._skipping(key):
+                _add(self._window, key, _moments_of([next(found) for _ in numbers]))
+
+    @contextlib.contextmanager
+    def _skipping(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._warn(key, f"ObservationStatistics skips a value of {key!r}: {error}.")
 
     def _close_window(self) -> dict[str, _Moments]:
+        self._add_waiting()
         window, self._window = self._window, {}
         if self._comm is None:
             return window

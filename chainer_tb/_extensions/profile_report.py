@@ -17,12 +17,13 @@ from .tensorboard_report import require_report
 class ProfileReport(chainer.training.Extension):  # type: ignore[misc]
     """Charts how an iteration's time divides among the data, the update and each extension.
 
-    The curves are under ``profile/``, with throughput, memory and CPU use.
+    The curves are under ``profile/``, with the update's parts, throughput, memory and CPU use. One
+    line in the terminal names the bottleneck and the next step.
 
     Args:
         trigger: Ends a window.
         links: Also traces three updates function by function. The Text page ``profile/links``
-            then names the bottleneck, and `ModelGraph`'s graph can be coloured by time.
+            then has the time of each link, and `ModelGraph`'s graph can be coloured by time.
 
     Example::
 

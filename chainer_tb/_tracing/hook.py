@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import weakref
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import chainer
 
+from .._compat.arrays import is_chainerx, raw_array_of
 from .._compat.frames import Application
+from .links import LinkPaths
+
+NO_CHAINERX = "ChainerX's operations cannot be traced"
 
 
 class Observer:
     """Hears of the functions of forward passes, and of their backward steps."""
+
+    #: Whether to call `passed_back`.
+    wants_gradients = False
 
     def before_forward(self, function: Any) -> None:
         pass
@@ -24,7 +32,10 @@ class Observer:
         pass
 
     def inside_backward(self, function: Any, call: Application) -> None:
-        """A backward pass has run `function`, forwards, to get its gradients."""
+        """A backward pass that can itself be differentiated has run `function`, forwards."""
+
+    def passed_back(self, function: Any, nodes: Sequence[Any], gradients: Sequence[Any]) -> None:
+        """A backward step has made an array, or None, for each of these nodes of its inputs."""
 
     def after_backward(self, function: Any) -> None:
         pass
@@ -47,6 +58,7 @@ class Hook(chainer.FunctionHook):  # type: ignore[misc]
         self._is_ours = is_ours
         self._backward_depth = 0
         self._process = 0
+        self._hears_starts = type(observer).before_forward is not Observer.before_forward
 
     def start(self) -> None:
         self.stop()
@@ -58,27 +70,57 @@ class Hook(chainer.FunctionHook):  # type: ignore[misc]
         if self.name in chainer.get_function_hooks():
             self.__exit__()
 
+    def is_between_steps(self) -> bool:
+        """Whether the caller is part of what is traced, and not inside a backward step."""
+        return not self._backward_depth and self._is_ours()
+
+    def obstacle(self, paths: LinkPaths, has_functions: bool) -> str:
+        """Why the trace does not show the update. Empty if it does."""
+        if any(map(is_chainerx, paths.links.values())):
+            return NO_CHAINERX
+        if self.error is not None:
+            return f"tracing failed with {self.error!r}"
+        return "" if has_functions else "the update ran no Chainer function on this thread"
+
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
-        if not self._backward_depth:
+        if self._hears_starts and not self._backward_depth:
             self._tell(self._observer.before_forward, function)
 
     def forward_postprocess(self, function: Any, in_data: Any) -> None:
-        self._tell(self._after_forward, function)
+        if not self._backward_depth or chainer.config.enable_backprop:
+            self._tell(self._after_forward, function)
 
     def backward_preprocess(self, function: Any, in_data: Any, out_grads: Any) -> None:
         self._backward_depth += 1
         if self._backward_depth == 1:
             self._tell(self._observer.before_backward, function, out_grads)
+            if self._observer.wants_gradients and "backward" not in vars(function):
+                # A hook is not given a step's results, so we stand in for this one call.
+                function.backward = functools.partial(self._backward, function)
 
     def backward_postprocess(self, function: Any, in_data: Any, out_grads: Any) -> None:
         self._backward_depth -= 1
         if not self._backward_depth:
             self._tell(self._observer.after_backward, function)
 
+    def _backward(self, function: Any, indexes: Sequence[int], out_grads: Any) -> Any:
+        del function.backward
+        gradients = function.backward(indexes, out_grads)
+        if isinstance(gradients, (tuple, list)):
+            self._tell(self._passed_back, function, indexes, gradients)
+        return gradients
+
+    def _passed_back(self, function: Any, indexes: Sequence[int], gradients: Sequence[Any]) -> None:
+        if len(gradients) == len(function.inputs):
+            gradients = [gradients[index] for index in indexes]
+        nodes = [function.inputs[index] for index in indexes]
+        self._observer.passed_back(function, nodes, [raw_array_of(each) for each in gradients])
+
     def _after_forward(self, function: Any) -> None:
         call = Application()
         if self._backward_depth or call.is_in_backward():
-            self._observer.inside_backward(function, call)
+            if chainer.config.enable_backprop:
+                self._observer.inside_backward(function, call)
         else:
             self._observer.after_forward(function, call)
 

@@ -6,15 +6,22 @@ from typing import Any
 
 import chainer
 
-from .._compat.arrays import array_of
+from .._compat.arrays import array_of, is_chainerx
 from .._values.graph import Graph
-from .hook import Hook
+from .hook import NO_CHAINERX, Hook
 from .links import LinkPaths
 from .tracer import Tracer, trace_back
 
 
+def has_no_graph(subject: Any) -> bool:
+    """Whether it is Variables that cannot be walked back from."""
+    return not isinstance(subject, chainer.Link) and any(map(is_chainerx, _variables(subject)))
+
+
 def graph_of(subject: Any, other: Any) -> Graph:
     """Takes a link and its inputs, or Variables and perhaps the link that made them."""
+    if is_chainerx(subject) if isinstance(subject, chainer.Link) else has_no_graph(subject):
+        raise ValueError(NO_CHAINERX)
     if not isinstance(subject, chainer.Link):
         graph = trace_back(_variables(subject), _paths(other)).graph
     elif other is None:

@@ -17,7 +17,7 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .._compat.arrays import module_of, reducing, to_host
+from .._compat.arrays import module_of, reduce, reducing, to_host
 from .base import Array
 
 _SHIFT = 20
@@ -58,18 +58,18 @@ def _count(array: Any, xp: Any) -> Buckets:
     dtype = _working_type(array)
     low, high, total, squares, non_finite = math.inf, -math.inf, 0.0, 0.0, 0
     for chunk in _chunks(array, dtype):
-        least, most = float(chunk.min()), float(chunk.max())
+        least, most = float(reduce(chunk, "min")), float(reduce(chunk, "max"))
         if not (math.isfinite(least) and math.isfinite(most)):
             before, chunk = chunk.size, chunk[xp.isfinite(chunk)]
             non_finite += before - chunk.size
             if not chunk.size:
                 continue
-            least, most = float(chunk.min()), float(chunk.max())
+            least, most = float(reduce(chunk, "min")), float(reduce(chunk, "max"))
         low, high = min(low, least), max(high, most)
         # Squares leave the range of float32 long before the values do.
         safe = chunk if 1e-15 < max(-least, most) < 1e15 else chunk.astype(np.float64)
-        total += float(xp.einsum("i->", safe))
-        squares += float(safe.dot(safe))
+        total += float(np.einsum("i->", safe) if xp is np else reduce(safe, "sum"))
+        squares += _squares(safe)
     if low > high:
         return Buckets(np.zeros(0), np.zeros(0), 0.0, 0.0, 0.0, 0.0, non_finite)
     centre = low if low == high else _centre(array, dtype, xp)
@@ -162,17 +162,20 @@ def sum_of_squares(array: Any) -> float:
     with reducing(array):
         total = 0.0
         for chunk in _chunks(array, _working_type(array)):
-            squares = float(chunk.dot(chunk))
+            squares = _squares(chunk)
             if not 1e-30 < squares < 1e30:  # Squares leave float32 long before the values do.
-                wide = chunk.astype(np.float64)
-                squares = float(wide.dot(wide))
+                squares = _squares(chunk.astype(np.float64))
             total += squares
         return total
 
 
+def _squares(flat: Any) -> float:
+    return float(flat.dot(flat) if isinstance(flat, np.ndarray) else reduce(flat * flat, "sum"))
+
+
 def count_non_finite(array: Any) -> int:
     with reducing(array):
-        return int(array.size - module_of(array).isfinite(array).sum())
+        return int(array.size - reduce(module_of(array).isfinite(array), "sum"))
 
 
 def _working_type(array: Any) -> np.dtype[Any]:

@@ -18,6 +18,7 @@ from .._files import local_path
 from .._numbers import MAX_STEP
 from .._tfevents.points import GRAPH_KEY
 from .._tracing import models
+from .._tracing.hook import NO_CHAINERX
 from .._values.audio import Audio
 from .._values.figure import Figure
 from .._values.pr_curve import PRCurve
@@ -321,7 +322,9 @@ class SummaryWriter:
 
         `last_var` is a link, or Variables to walk back from. With those, `model` gives the names.
         """
-        if self._enabled:
+        if self._enabled and model is not None and models.has_no_graph(last_var):
+            last_var = model
+        if self._can_walk_back(last_var, "add_all_parameter_histograms", " Pass it the model."):
             named = models.parameters_of(last_var, model).items()
             chosen = {name: foreign.histogram(p) for name, p in named if re.match(pattern, name)}
             self._add(chosen, global_step)
@@ -334,7 +337,7 @@ class SummaryWriter:
         pattern: str = ".*",
     ) -> None:
         """Shows the arrays behind some Variables. A `name_scope` keeps those made inside it."""
-        if self._enabled:
+        if self._can_walk_back(last_var, "add_all_variable_images"):
             for name, array in models.arrays_of(last_var, not exclude_params).items():
                 if re.match(pattern, name):
                     self._add(grids.pictures_of(name, array), global_step)
@@ -419,6 +422,12 @@ class SummaryWriter:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._share.close(error)
+
+    def _can_walk_back(self, last_var: Any, method: str, advice: str = "") -> bool:
+        if self._enabled and models.has_no_graph(last_var):
+            self._warn(method, f"{method} writes nothing: {NO_CHAINERX}.{advice}")
+            return False
+        return self._enabled
 
     def _add(
         self,

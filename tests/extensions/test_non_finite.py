@@ -1,5 +1,7 @@
-"""Each planted cause is named rightly, and innocent infinities are not."""
+"""What NonFiniteReport writes, and when. tests/diagnosis has the causes."""
 
+import html
+import re
 import warnings
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from chainer.training import extensions
 
 from tests.extensions.test_model_views import run_custom
 from tests.support.events import steps, values
-from tests.support.training import CHAINER, at, caught, load, make_trainer, needs
+from tests.support.training import CHAINER, caught, dataset, load, make_trainer, needs
 
 PAGE = "chainer_tb/non_finite"
 MASK = np.float32([0, 0, 0, 0, -np.inf])
@@ -43,30 +45,24 @@ class Planted(chainer.Chain):
         return self.last(self.middle(self.first(x)))
 
 
-class OldStyle(chainer.Function):
-    def forward(self, inputs):
-        return (inputs[0].copy(),)
-
-    def backward(self, inputs, gradients):
-        return (gradients[0] * np.float32(np.inf),)
-
-
 def watched(out, *more, harm=lambda h: h, stop=6, **options):
     more = TensorboardReport(), NonFiniteReport(), *more
     return make_trainer(out, stop, *more, net=Planted(harm), validate=True, **options)
 
 
 def story(trainer, iteration=3):
-    """The warning, which the page has to repeat."""
+    """The warning, which the page has to repeat, and the rows of the page's table."""
     with caught() as messages:
         trainer.run()
     (message,) = messages
     ((step, page),) = values(Path(trainer.out) / "tb", PAGE)
-    summary, _, place = message.partition(" It began at: ")
-    assert step == iteration and f"Iteration {iteration} " in summary
-    assert summary in page.tensor.string_val[0].decode()
+    page = html.unescape(page.tensor.string_val[0].decode())
+    cause, advice = re.findall("<p>(?:<strong>)?([^<]*)", page)
+    assert message == f"{cause} {advice} See {PAGE} under Text, at iteration {step}."
+    assert step == iteration or iteration is None
     assert trainer.updater.iteration == 6 and not chainer.get_function_hooks()
-    return summary, place
+    cells = re.findall("<td>(?:<code>)?([^<]*)", page)
+    return message, dict(zip(cells[::2], cells[1::2]))
 
 
 def overflow(h):
@@ -77,73 +73,73 @@ def root_of_zero(h):
     return F.sqrt(h * 0)  # The planted line.
 
 
-def old_style(h):
-    return OldStyle()(h)  # The planted line.
-
-
-def hidden_overflow(h):
-    return F.tanh(F.exp(h * 0 + 100))  # The planted line.
-
-
 @pytest.mark.parametrize(
-    ("harm", "cause", "function"),
-    [
-        (overflow, "Exp made it from finite inputs (100 to 100)", "Exp, pass forward"),
-        (hidden_overflow, "Exp made it from finite inputs (100 to 100)", "Exp, pass forward"),
-        (root_of_zero, "Sqrt made it in backward from finite inputs", "Sqrt, pass backward"),
-        (old_style, "OldStyle made it in backward", "OldStyle, pass backward"),
-    ],
+    ("harm", "function", "direction"),
+    [(overflow, "Exp", "forward"), (root_of_zero, "Sqrt", "backward")],
 )
-def test_a_function_that_makes_it_is_named_with_its_link_and_line(out, harm, cause, function):
-    summary, place = story(watched(out, harm=harm))
-    assert cause in summary and ("the loss" in summary) == (harm is overflow)
-    assert place.startswith(f"link main/predictor/middle, function {function}, line {__file__}:")
-    assert place.endswith("# The planted line.")
+def test_the_page_has_the_function_its_link_and_its_line(out, harm, function, direction):
+    _, rows = story(watched(out, harm=harm))
+    assert (rows["function"], rows["pass"]) == (function, direction)
+    assert rows["link"] == "main/predictor/middle" and rows["line"].startswith(f"{__file__}:")
+    assert rows["code"].endswith("# The planted line.")
+    assert ("the loss" in rows["not finite"]) == (harm is overflow)
 
 
-def test_a_bad_batch(out):
-    trainer = watched(out)
-    batches = trainer.updater.get_iterator("main")
-    batches.dataset = list(batches.dataset)
-    batches.dataset[5] = np.float32([0, np.nan, 0]), np.int32(0)
-    order = batches._state.order if CHAINER >= 6 else batches._order
-    order.sort()
-    summary, place = story(trainer)
-    assert "the batch already held it, in its example 1" in summary
-    assert place.startswith("link main/predictor/first, function LinearFunction, pass forward")
+@needs(hasattr(chainer, "Sequential"), "Sequential")
+def test_a_model_of_chainers_own_links_has_no_line(out):
+    net = chainer.Sequential(L.Linear(3, 5), F.relu, F.log, L.Linear(5, 2))
+    message, rows = story(make_trainer(out, 6, TensorboardReport(), NonFiniteReport(), net=net), 1)
+    assert rows["function"] == "Log" and "line" not in rows and ".py" not in message
 
 
-def test_an_array_from_other_code_is_not_blamed_on_the_batch(out):
-    def harm(h):
-        return h + chainer.Variable(np.full(h.shape, np.nan, np.float32))
+class Reversed(chainer.iterators.SerialIterator):
+    def __next__(self):
+        return super().__next__()[::-1]
 
-    summary, _ = story(watched(out, harm=harm))
-    assert "no Chainer function made" in summary
-
-
-def test_too_large_a_learning_rate(out):
-    trainer = watched(out)
-    optimizer = trainer.updater.get_optimizer("main")
-    trainer.extend(at(2, lambda: setattr(optimizer, "lr", 1e300)))
-    summary, place = story(trainer)
-    assert "the optimizer main made it" in summary and "learning rate" in summary and not place
+    next = __next__
 
 
-def test_an_optimizer_hook(out):
-    def hook(optimizer):
-        if optimizer.t == 2:
-            optimizer.target.predictor.last.b.grad[0] = np.inf
+@pytest.mark.parametrize("index", [0, 7])
+@pytest.mark.parametrize("kind", ["Serial", "Multithread", "Multiprocess", Reversed])
+def test_a_bad_example_has_its_dataset_index_if_the_iterator_tells(out, kind, index):
+    data, trainer = dataset(), watched(out)
+    data[index] = np.float32([0, np.nan, 0]), np.int32(0)
+    make = kind if kind is Reversed else getattr(chainer.iterators, f"{kind}Iterator")
+    trainer.updater._iterators["main"] = make(data, 3)
+    message, rows = story(trainer, None)
+    tells = kind == "Serial" or (kind is not Reversed and CHAINER >= 6)
+    assert (f"the example at index {index} of the dataset" in message) == tells
+    assert ("the iterator does not tell" in message) != tells
+    assert (rows["link"], rows["first read by"]) == ("main/predictor/first", "LinearFunction")
 
-    trainer = watched(out)
-    trainer.updater.get_optimizer("main").add_hook(hook, "hook")
-    assert "a hook of the optimizer main" in story(trainer)[0]
+
+def test_labels_that_are_nan_on_purpose_take_no_blame(out):
+    def run(harm):
+        def loss(y, t):
+            return F.mean_squared_error(y, np.where(np.isnan(t), y.array, t))
+
+        trainer = watched(out, harm=harm)
+        model = trainer.updater.get_optimizer("main").target
+        model.lossfun, model.compute_accuracy = loss, False
+        data = [(x, np.float32([np.nan, 1])) for x, _ in dataset()]
+        trainer.updater.get_iterator("main").dataset = data
+        del trainer._extensions["validation"]
+        return trainer
+
+    run(lambda h: h).run()
+    assert story(run(overflow))[0].startswith("Exp in")
+    message, _ = story(run(lambda h: h + np.full(h.shape, np.nan, np.float32)))
+    assert message.startswith("The cause of the NaN or Inf is not known")
 
 
-def test_a_parameter_that_an_extension_broke(out):
-    trainer = watched(out)
-    weight = trainer.updater.get_optimizer("main").target.predictor.last.W
-    trainer.extend(at(2, lambda: weight.array.fill(np.nan)))
-    assert "main/predictor/last/W already held it" in story(trainer)[0]
+def test_running_statistics_that_spoil_only_validation(out):
+    net = Planted()
+    with net.init_scope():
+        net.norm = L.BatchNormalization(5)
+    net.middle.harm = lambda h: net.norm(h * 1e30)
+    message, rows = story(make_trainer(out, 6, TensorboardReport(), NonFiniteReport(), net=net))
+    assert message.startswith("The running statistic main/predictor/norm/avg_var became")
+    assert rows["not finite"] == "main/predictor/norm/avg_var"
 
 
 def test_in_a_gan_the_first_optimizer_takes_the_blame(out):
@@ -158,7 +154,7 @@ def test_in_a_gan_the_first_optimizer_takes_the_blame(out):
     x = np.ones((2, 3), np.float32)
     with caught() as messages:
         run_custom(out, {"gen": L.Linear(3, 4), "dis": L.Linear(4, 1)}, update, NonFiniteReport())
-    assert len(messages) == 1 and "the optimizer dis made it" in messages[0]
+    assert len(messages) == 1 and "The optimizer dis made NaN" in messages[0]
 
 
 @pytest.mark.parametrize("priority", [None, 0])

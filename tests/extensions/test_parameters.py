@@ -122,7 +122,8 @@ def test_channel_last_weights_and_values(out):
         link = L.Convolution2D(3, 4, 2)
     x = chainer.Variable(np.random.RandomState(0).rand(1, 3, 5, 6).astype(np.float32))
     last_x = x.as_layout(chainer.memory_layouts.CUDNN_CHANNEL_LAST_X)
-    run_custom(out, {"main": link}, update, ParameterHistograms(), ModelGraph())
+    diagnosis = chainer_tb.ProfileReport(), chainer_tb.NonFiniteReport()
+    run_custom(out, {"main": link}, update, ParameterHistograms(), ModelGraph(), *diagnosis)
     assert link.W.layout is not None and "update/ReLU" in graph(out)
     assert last(out, "main/W/data/norm") == pytest.approx(np.linalg.norm(link.W.raw_array))
     image = values(out / "tb", "picture")[0][1].image

@@ -1,44 +1,34 @@
-"""Each planted delay is named rightly. The delays move a clock, so no test waits or races."""
+"""What ProfileReport writes. The delays move a clock, so no test waits or races."""
 
 import contextlib
 import copy
 import json
 import pickle
 import re
-import time
+import sys
 
 import chainer_tb
 from chainer_tb import ModelGraph, NonFiniteReport, ProfileReport, TensorboardReport
 
 import chainer
-import chainer.functions as F
 import chainer.links as L
 import pytest
 from chainer.training import extensions
 from tensorboard.compat.proto.config_pb2 import RunMetadata
 
+from tests.diagnosis.test_planted_faults import Slow
 from tests.extensions.test_model_views import graph, run_gan
 from tests.support.events import charts, read_events, scalars, set_aside, steps, values
-from tests.support.training import at, each_iteration, load, make_trainer, saved, throw, train
-
-
-@pytest.fixture
-def delay(monkeypatch):
-    """A function that makes 100 s pass at once, beside which all real work is nothing."""
-    real, passed = time.perf_counter, []
-    monkeypatch.setattr(time, "perf_counter", lambda: real() + 100 * len(passed))
-    return lambda: passed.append(1)
-
-
-class Slow(chainer.FunctionNode):
-    def __init__(self, delay, direction):
-        self.delay, self.direction = delay, direction
-
-    def forward(self, inputs):
-        return self.direction == "forward" and self.delay() or (inputs[0].copy(),)  # noqa: RUF021
-
-    def backward(self, indexes, gradients):
-        return self.direction == "backward" and self.delay() or gradients  # noqa: RUF021
+from tests.support.training import (
+    Net,
+    at,
+    dataset,
+    each_iteration,
+    load,
+    make_trainer,
+    throw,
+    train,
+)
 
 
 class SlowLink(chainer.Link):
@@ -97,9 +87,7 @@ def test_a_slow_link_leads_the_table_and_colours_the_graph(out, delay, direction
     net = InOrder(L.Linear(3, 5), SlowLink(delay, direction), L.Linear(5, 2))
     profiled(out, ModelGraph(), net=net).run()
     (page,) = pages(out)
-    assert re.search(
-        f"bottleneck is the update: .* in main/predictor/1, mostly its {direction}", page
-    )
+    assert re.search(f"backward passes: .* in main/predictor/1, mostly its {direction}", page)
     links, types = (
         [re.findall("<td>(?:<code>)?([^<]*)", row) for row in table.split("<tr>")[2:]]
         for table in page.split("<table>")[1:]
@@ -114,12 +102,61 @@ def test_a_slow_link_leads_the_table_and_colours_the_graph(out, delay, direction
     assert (slowest.node_name, slowest.memory[0].total_bytes) == ("main/predictor/1/Slow", 40)
 
 
-def test_a_slow_optimizer_is_outside_the_functions(out, delay):
-    trainer = profiled(out, stop=4)
-    trainer.updater.get_optimizer("main").add_hook(lambda _: delay(), "slow")
+def test_the_verdict_agrees_with_the_curves_and_is_printed_once(out, delay, capsys):
+    """The extension runs after ours, as a snapshot does, so the first window misses it."""
+    trainer = profiled(out, stop=42, hook=lambda *_: delay())
+    trainer.extend(lambda _: [delay() for _ in range(8)], "save", (4, "iteration"), priority=-100)
     trainer.run()
-    assert "outside Chainer's functions" in pages(out)[0]
+    assert re.search("the extension save: 67% of the time", pages(out)[-1])
+    assert capsys.readouterr().err.count("bottleneck") == 1
     assert not any(event.tagged_run_metadata.tag for event in read_events(out / "tb"))
+
+
+def test_time_that_is_spread_has_no_bottleneck_and_no_advice(out, delay, capsys):
+    trainer = profiled(out, hook=lambda *_: delay())
+    for name in "abc":
+        trainer.extend(lambda _: delay(), name)
+    trainer.run()
+    said = capsys.readouterr().err
+    assert re.search(r"no one bottleneck. The most goes to .*: 25% of the time[^.]*\. Meas", said)
+
+
+@pytest.mark.parametrize(("stop", "advice"), [(8, "Give it a rarer"), (110, "log_name=None")])
+def test_a_long_log_gets_its_own_advice(out, delay, stop, advice):
+    log = extensions.LogReport(trigger=(1, "iteration"), postprocess=lambda _: delay())
+    profiled(out, log, log=None, stop=stop).run()
+    assert re.search(f"the extension LogReport: .*{advice}", pages(out)[-1])
+
+
+def test_a_resume_inside_the_first_window_may_change_the_arguments(out):
+    profiled(out, ModelGraph(), stop=3, snapshot=3).run()
+    more = TensorboardReport(), ModelGraph(), ProfileReport(links=False)
+    train(out, 8, *more, resume=3)
+    assert steps(out / "tb", "profile/ms/update") == [4, 8]
+
+
+def test_a_recursive_model_may_go_as_deep_while_it_is_traced(out):
+    class Deep(Net):
+        def __call__(self, x, depth=300):
+            return self(x, depth - 1) if depth else super().__call__(x)
+
+    limit = sys.getrecursionlimit()
+    profiled(out, net=Deep()).run()
+    assert len(pages(out)) == 1 and sys.getrecursionlimit() == limit
+
+
+class Reducing(chainer.iterators.SerialIterator):
+    def __reduce__(self):
+        return type(self), (self.dataset, self.batch_size)
+
+
+def test_an_iterator_with_its_own_reduce(out):
+    copies = []
+    pickles = each_iteration(lambda _: copies.append(pickle.loads(pickle.dumps(batches))))
+    trainer = profiled(out, NonFiniteReport(), pickles)
+    batches = trainer.updater._iterators["main"] = Reducing(dataset(), 2)
+    trainer.run()
+    assert [type(each) for each in copies] == [Reducing] * 8 and ms(out)["data"] > 0
 
 
 def test_the_curves_add_up_to_the_wall_time_and_share_a_chart(out, delay):
@@ -145,7 +182,7 @@ def test_an_updater_of_ones_own_and_no_links(out):
 
 
 @pytest.mark.parametrize("resume", [3, 6, 9])
-def test_a_resume_keeps_the_window_and_one_page(out, delay, resume):
+def test_a_resume_keeps_the_window_and_the_totals(out, delay, resume):
     def run(start):
         slow = each_iteration(lambda i: i % 4 == 1 and delay())
         trainer = profiled(out, slow, ModelGraph(), stop=16, snapshot=3, log=4)
@@ -156,7 +193,7 @@ def test_a_resume_keeps_the_window_and_one_page(out, delay, resume):
         run(start)
     points = scalars(out / "tb")["profile/ms/extensions/extension"]
     assert points == [(step, pytest.approx(25_000, rel=0.02)) for step in (4, 8, 12, 16)]
-    assert len(pages(out)) == 1
+    assert re.search("the extension steady: (89|9[012])% of the time", pages(out)[-1])
     assert sum(bool(e.tagged_run_metadata.tag) for e in read_events(out / "tb")) == 1
 
 
@@ -179,23 +216,6 @@ def test_the_trainers_objects_stay_the_users(out, fails):
     assert {name: entry.trigger for name, entry in trainer._extensions.items()} == before
     assert type(batches) is chainer.iterators.SerialIterator and not chainer.get_function_hooks()
     assert "scope" not in vars(trainer.reporter)
-
-
-def test_the_weights_are_those_of_a_run_without_them(out):
-    def weights(*more):
-        state = saved(
-            train(
-                out,
-                9,
-                TensorboardReport(),
-                *more,
-                hook=lambda net, x, y: F.dropout(y),
-                validate=True,
-            ).updater
-        )
-        return {name: array.tobytes() for name, array in state.items() if array.dtype != object}
-
-    assert weights() == weights(ProfileReport(), NonFiniteReport())
 
 
 @pytest.mark.parametrize(
