@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import chainer
 import numpy as np
@@ -55,34 +55,43 @@ class Application:
 
     def links(self) -> Iterator[chainer.Link]:
         """The links whose methods are running, innermost first."""
-        for frame in self._callers():
-            if frame.f_code.co_varnames[:1] == ("self",):
-                owner = frame.f_locals.get("self")
-                if isinstance(owner, chainer.Link):
-                    yield owner
+        frame = self._frame.f_back
+        while frame is not None and frame.f_code is not _RUN:
+            link = _link_of(frame)
+            if link is not None:
+                yield link
+            frame = frame.f_back
 
-    def links_and_line(self) -> tuple[list[chainer.Link], tuple[str, int] | None]:
-        """Those links, and the innermost line of the user's that is part of the model.
+    def links_and_line(
+        self, is_known: Callable[[chainer.Link], object]
+    ) -> tuple[list[chainer.Link], tuple[str, int] | None]:
+        """Those links, at least up to a known one, and the innermost line of the user's model.
 
-        A line that only calls a model made of Chainer's own links, such as a Sequential, is not.
+        A line that only calls a model made of Chainer's own links, such as a Sequential, is none.
         """
         links: list[chainer.Link] = []
         line, inside_line = None, 0
-        for frame in self._callers():
+        frame = self._frame.f_back
+        while frame is not None and frame.f_code is not _RUN:
             code = frame.f_code
             if line is None and not code.co_filename.startswith((_CHAINER, _OURS)):
                 line, inside_line = (code.co_filename, frame.f_lineno), len(links)
-            if code.co_varnames[:1] == ("self",):
-                owner = frame.f_locals.get("self")
-                if isinstance(owner, chainer.Link):
-                    links.append(owner)
+            link = _link_of(frame)
+            if link is not None:
+                links.append(link)
+                if line is not None and is_known(link):
+                    break
+            frame = frame.f_back
         return links, None if links and inside_line == len(links) else line
 
-    def _callers(self) -> Iterator[FrameType]:
-        frame = self._frame.f_back
-        while frame is not None and frame.f_code is not _RUN:
-            yield frame
-            frame = frame.f_back
+
+def _link_of(frame: FrameType) -> chainer.Link | None:
+    code = frame.f_code
+    if code.co_argcount and code.co_varnames[0] == "self":
+        owner = frame.f_locals.get("self")
+        if isinstance(owner, chainer.Link):
+            return owner
+    return None
 
 
 def function_name(function: chainer.FunctionNode) -> str:

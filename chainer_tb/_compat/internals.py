@@ -79,12 +79,13 @@ class _After(_Watched):
 
 
 def before_triggers(trainer: Trainer, owner: object, announce: Callable[[str], None]) -> None:
-    """Calls `announce` with each extension's name at its turn, until `restore_triggers`.
+    """Calls `announce` with "extensions/NAME" at each extension's turn, until `restore_triggers`.
 
     A running trainer looks up each trigger anew. The extensions stay the user's own objects.
     """
     for name, entry in trainer._extensions.items():
-        entry.trigger = _Before(entry.trigger, owner, functools.partial(announce, name))
+        path = f"extensions/{name}"
+        entry.trigger = _Before(entry.trigger, owner, functools.partial(announce, path))
 
 
 def after_trigger(trainer: Trainer, owner: object, name: str, call: Callable[[], None]) -> None:

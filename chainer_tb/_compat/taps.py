@@ -6,11 +6,11 @@ objects stay as they are, and copy and pickle as before.
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
 import sys
 import threading
+from functools import partial, wraps
 from typing import Any, Callable, Iterable, Tuple
 
 import chainer
@@ -34,15 +34,13 @@ class _Patch:
         original, arounds, thread = self._original, self.arounds, threading.get_ident
 
         def tapped(*args: Any, **kwargs: Any) -> Any:
-            call = functools.partial(original, *args, **kwargs)
+            call = partial(original, *args, **kwargs)
             for around in arounds.get(thread(), ()):
-                call = functools.partial(around, call, args)
+                call = partial(around, call, args)
             return call()
 
         is_method = isinstance(owner, type)
-        self._stand_in = (
-            functools.wraps(original)(tapped) if is_method else _StandIn(original, tapped)
-        )
+        self._stand_in = wraps(original)(tapped) if is_method else _StandIn(original, tapped)
         setattr(owner, name, self._stand_in)
 
     def undo(self) -> None:

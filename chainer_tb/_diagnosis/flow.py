@@ -48,7 +48,7 @@ class Flow(Observer):
 
     def after_forward(self, function: Any, call: frames.Application) -> None:
         self.has_functions = True
-        links, line = call.links_and_line()
+        links, line = call.links_and_line(self._paths.get)
         link = self._paths.place(links)[0] if links else ""
         self._note_forward(function, call, Place(frames.function_name(function), link, line), False)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, Callable, NamedTuple
 
@@ -80,8 +79,7 @@ class Profiler(Listener):
         if self._parts is None:  # Only now is every `initialize` done, and sure of its `finalize`.
             self._parts = UpdateParts(trainer, watch)
             Loop.join(trainer, self._outer)
-            name_of = functools.lru_cache(maxsize=None)("extensions/{}".format)
-            internals.before_triggers(trainer, self, lambda name: self._switch(name_of(name)))
+            internals.before_triggers(trainer, self, self._switch)
         if self._updates == _WARM_UP:
             watch.switch(watch.owner)
             watch.reset_total(self._saved)  # The first updates allocate and compile.

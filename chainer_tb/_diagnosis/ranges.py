@@ -81,11 +81,12 @@ def quick_size(array: Any) -> float | None:
 
     That is so if it is on a GPU, or holds NaN, Inf or values whose squares overflow.
     """
-    if type(array) is not np.ndarray:
+    is_plain = type(array) is np.ndarray
+    if not is_plain:
         array = arrays.array_of(array)
     if array is None or array.dtype.kind != "f" or not array.size:
         return 0.0
-    if arrays.is_on_gpu(array):
+    if not is_plain and arrays.is_on_gpu(array):
         return None
     flat = array.ravel("K") if array.itemsize > 2 else array.astype(np.float32).ravel("K")
     squares = float(np.vdot(flat, flat))

@@ -41,13 +41,14 @@ class Stopwatch:
 
     def switch(self, owner: str | None) -> None:
         now, last = time.perf_counter(), self.owner
+        spent = now - self._since
         if last is OPEN:
-            self._open += now - self._since
+            self._open += spent
         elif last is None:
             self._cpu_since = time.process_time()
         else:
-            self.window[last] += now - self._since
-            self.total[last] += now - self._since
+            self.window[last] += spent
+            self.total[last] += spent
         self.owner, self._since = owner, now
 
     def settle(self, owner: str) -> None:

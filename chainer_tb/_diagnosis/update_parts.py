@@ -84,15 +84,17 @@ class UpdateParts:
 
     def _timed(self, call: _Call, owner: str, earlier: str | None) -> Any:
         """`earlier` gets the open time before the call. With None, that stays open."""
-        if self.watch.owner is not OPEN:
+        watch, times = self.watch, self.times
+        if watch.owner is not OPEN:
             return call()
-        self._switch(owner)
+        switch = watch.switch if times is None else self._switch
+        switch(owner)
         if earlier is not None:
-            self.watch.settle(earlier)
+            watch.settle(earlier)
         try:
-            return call() if self.times is None else self.times.without_owner(call)
+            return call() if times is None else times.without_owner(call)
         finally:
-            self._switch(OPEN)
+            switch(OPEN)
 
     def _switch(self, owner: str) -> None:
         if self.times is not None:

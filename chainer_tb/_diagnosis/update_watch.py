@@ -27,6 +27,7 @@ class Model:
             name: [(self.paths.get(p) or name + path, p) for path, p in each.target.namedparams()]
             for name, each in self.optimizers.items()
         }
+        self.ends_with_optimizer = internals.ends_with_optimizer(trainer.updater)
         self._normalizers = [
             (path, link) for path, link in self.paths.links.items() if hasattr(link, "avg_var")
         ]
@@ -101,11 +102,9 @@ class UpdateWatch:
                 reported = trainer.observation.get(f"{name}/loss")
                 if isinstance(reported, (chainer.Variable, *arrays.ARRAY_TYPES)):
                     self.note_loss(reported)
-        is_measured = self.checkpoints and internals.ends_with_optimizer(trainer.updater)
-        made, is_skipped = (
-            len(self.flow.made),
-            any(map(arrays.skipped_update, model.optimizers.values())),
-        )
+        is_measured = self.checkpoints and model.ends_with_optimizer
+        made = len(self.flow.made)
+        is_skipped = any(map(arrays.skipped_update, model.optimizers.values()))
         for name in model.optimizers:
             if not is_measured or name != self.checkpoints[-1].optimizer:
                 self.checkpoints.append(Checkpoint(Moment.END, name, model.weights(name), made))
