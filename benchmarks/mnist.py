@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import os
 import statistics
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any, Iterator
+from unittest import mock
 
 import chainer_tb
 from chainer_tb._unedited.saved_images import SavedImages  # Only the command adds it.
 
 import chainer
 import numpy as np
+from chainer.functions.connection import linear
+from chainer.optimizers import adam
 
 from measure import in_turns, scratch, seconds, show, train_in_turns
 
-_EPOCH, _ITERATIONS = 40, 400
+#: The iterations of an epoch, of the example's whole run, and of one round of measuring.
+_EPOCH, _RUN, _ROUND = 40, 400, 80
+_ROUNDS = 10
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+mnist_data, train_mnist = map(importlib.import_module, ("mnist_data", "train_mnist"))
+vars(mnist_data)["bundled"] = functools.lru_cache(maxsize=None)(mnist_data.bundled)
 
 
 def run() -> None:
@@ -52,45 +64,82 @@ def _diagnosis() -> None:
         "Chainer's debug mode": [],
         "nothing, as a control": [],
     }
-    rounds = [_iteration_times({**kinds, "plain": [], "whole": []}) for _ in range(2)]
+    rounds = [_iteration_times({**kinds, "plain": []}) for _ in range(_ROUNDS)]
     times = {name: np.array([each[name] for each in rounds]) for name in rounds[0]}
-    numbers = np.arange(1, _ITERATIONS + 1)
-    # ProfileReport traces some of the first iterations, and closes a window with each epoch.
-    groups = np.where(numbers <= 6, numbers, np.where(numbers % _EPOCH, 0, -1))
 
-    def total(seconds: Any) -> float:
-        return float(sum(np.median(seconds[:, groups == group]) for group in groups))
+    def groups(iterations: int) -> Any:
+        """ProfileReport traces some of the first iterations, and ends a window with each epoch."""
+        numbers = np.arange(1, iterations + 1)
+        return np.where(numbers <= 6, numbers, np.where(numbers % _EPOCH, 0, -1))
 
-    added = {name: total(times[name] - times["plain"]) / total(times["whole"]) for name in kinds}
+    def total(name: str) -> float:
+        more = times[name] - times["plain"]
+        return float(sum(np.median(more[:, groups(_ROUND) == each]) for each in groups(_RUN)))
+
+    whole = float(np.median(times["whole"].sum(axis=1))) * _RUN / _ROUND
+    added = {name: total(name) / whole for name in kinds}
+    show("an iteration", 1000 * whole / _RUN, "ms")
     for name, most in zip(kinds, (1, 10, None, 0.3)):
         show(f"added by {name}", 100 * abs(added[name]), "%", most=most)
     against = added["NonFiniteReport"] / added["Chainer's debug mode"]
     show("NonFiniteReport against the debug mode", against, "x", most=0.55)
 
 
-def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, list[float]]:
+def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:
     """The trainers start from the same weights, since the time of arithmetic depends on them.
 
-    Only "whole" validates and saves snapshots. Those take long, and would add nothing but noise
-    to a difference.
+    Validation, snapshots, matrix products and Adam's arithmetic take long, and none of the measured
+    code runs inside them. They would add only noise to a difference, so only "whole" counts them.
     """
     with scratch() as out:
-        trainers = {}
-        for name, more in kinds.items():
+        trainers, left_out = {}, {}
+        for name, more in {**kinds, "whole": []}.items():
             ours = (kind() for kind in (chainer_tb.TensorboardReport, *more))
-            trainers[name] = _trainer(out / name, *ours)
+            trainers[name] = trainer = _trainer(out / name, *ours)
+            left_out[name] = np.zeros(_ROUND)
+            start = functools.partial(_time_into, left_out[name])
+            idle = {"__call__": lambda self, trainer: None, "initialize": staticmethod(start)}
             for other in () if name == "whole" else ("validation", "_Snapshot"):
-                extension = trainers[name].get_extension(other)
-                idle = {"__call__": lambda self, trainer: None}
+                extension = trainer.get_extension(other)
                 extension.__class__ = type(other, (type(extension),), idle)
-        return train_in_turns(trainers, turn=1, stop=_ITERATIONS)
+        with _timed_arithmetic():
+            times = train_in_turns(trainers, turn=1, stop=_ROUND)
+    return {name: times[name] - left_out[name] for name in times}
+
+
+#: Each trainer runs on a thread of its own.
+_thread = threading.local()
+
+
+def _time_into(spent: Any, trainer: Any) -> None:
+    _thread.spent, _thread.updater = spent, trainer.updater
+
+
+@contextlib.contextmanager
+def _timed_arithmetic() -> Iterator[None]:
+    def timed(method: Any) -> Any:
+        def wrapper(*args: Any) -> Any:
+            start = time.perf_counter()
+            result = method(*args)
+            if hasattr(_thread, "spent"):
+                _thread.spent[_thread.updater.iteration] += time.perf_counter() - start
+            return result
+
+        return wrapper
+
+    with contextlib.ExitStack() as stack:
+        for kind, name in (
+            (linear.LinearFunction, "forward"),
+            (linear.LinearGradData, "forward"),
+            (linear.LinearGradWeight, "forward"),
+            (adam.AdamRule, "update_core_cpu"),
+        ):
+            stack.enter_context(mock.patch.object(kind, name, timed(getattr(kind, name))))
+        yield
 
 
 def _trainer(out: Path, *more: Any) -> Any:
     """The MNIST example's trainer, silent, and with `more` as the only extensions of ours."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-    import train_mnist
-
     np.random.seed(0)
     trainer = train_mnist.plain_trainer(train_mnist.parse_args(["--out", str(out)]))
     for extension in more:
