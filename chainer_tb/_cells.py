@@ -1,4 +1,4 @@
-"""Values as cells of a CSV file, where text stays text in a spreadsheet."""
+"""Values as the cells of a table."""
 
 from __future__ import annotations
 
@@ -12,7 +12,13 @@ from ._numbers import as_number
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+def short_text(value: Any) -> str:
+    """For people to read."""
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def cell(value: Any) -> str:
+    """For a CSV file. Numbers are exact, and text stays text in a spreadsheet."""
     if type(value) is float:
         return repr(value)
     if value is None:

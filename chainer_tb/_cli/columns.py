@@ -6,6 +6,7 @@ import textwrap
 import unicodedata
 from typing import Any, Collection, Mapping, Sequence
 
+from .._cells import short_text
 from .._numbers import is_number
 from .console import printable
 
@@ -55,7 +56,7 @@ def fitted(
 class _Column:
     def __init__(self, name: str, values: Sequence[Any], is_sentence: bool) -> None:
         self._is_sentence = is_sentence
-        self._texts = [printable(_text(value)) for value in (name, *values)]
+        self._texts = [printable(short_text(value)) for value in (name, *values)]
         self._is_numeric = all(value is None or is_number(value) for value in values)
         widths = [_width(text) for text in self._texts]
         self._most = max(widths)
@@ -69,10 +70,6 @@ class _Column:
         texts = [_shortened(text, width, self._is_sentence) for text in self._texts]
         padded = ((text, " " * (width - _width(text))) for text in texts)
         return [pad + text if self._is_numeric else text + pad for text, pad in padded]
-
-
-def _text(value: Any) -> str:
-    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _shortened(text: str, width: int, at_end: bool) -> str:

@@ -75,8 +75,7 @@ def _watch(args: argparse.Namespace, console: Console) -> None:
 def _line(row: Row, table: Table) -> str:
     best = "" if row.best is None else f"best {table.by} {row.best:.6g}"
     best += "" if row.best_step is None else f" at step {row.best_step}"
-    detail = row.detail if row.detail.startswith(row.state) else f"{row.state}: {row.detail}"
-    return f"{row.run}: " + "; ".join(filter(None, (detail[:200].rstrip(": "), best)))
+    return f"{row.run}: " + "; ".join(filter(None, (row.condition[:200], best)))
 
 
 def _draw(table: Table, warnings: list[str]) -> None:

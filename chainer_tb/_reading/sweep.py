@@ -6,6 +6,7 @@ import collections
 import contextlib
 import difflib
 import math
+import re
 import time
 from pathlib import Path
 from typing import Any, Collection, NamedTuple, Sequence
@@ -44,6 +45,13 @@ class Row(NamedTuple):
     state: str
     is_live: bool
     trial: Trial
+
+    @property
+    def condition(self) -> str:
+        """The state and the detail, as one phrase."""
+        if self.detail.startswith(self.state):
+            return self.detail
+        return f"{self.state}: {self.detail}" if self.detail else self.state
 
 
 class Table(NamedTuple):
@@ -109,7 +117,7 @@ class Sweep:
                 progress(done, len(runs))
             self._runs[run.folder][0].refresh(run)
         self._trials = list(trials_of([summary for summary, _ in self._runs.values()]))
-        self._trials.sort(key=lambda trial: trial.name)
+        self._trials.sort(key=lambda trial: _natural(trial.name))
         self._health = health_of(self._trials)
         if known:  # The first time, it has read everything.
             self.pause = min(max(_MIN_PAUSE, _REST * (time.process_time() - began)), _MAX_PAUSE)
@@ -162,6 +170,12 @@ class Sweep:
         numbers = trial.last_step, best, best_step, last
         texts = detail, snapshot, str(trial.path)
         return Row(trial.name, word, *numbers, *texts, state, is_live, trial)
+
+
+def _natural(name: str) -> list[Any]:
+    """Sorts trial2 before trial10."""
+    parts = re.split("([0-9]{1,100})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _say_what_there_is(by: str | None, keys: Collection[str]) -> str:
