@@ -84,7 +84,7 @@ def main() -> None:
         print(f"To see the run: chainer-tb view {args.out}")
         return
     with chainer_tb.launch(args.out, open_browser=True) as board:
-        print(f"TensorBoard is at {board.first_page}", flush=True)
+        print(f"TensorBoard is at {board.url}", flush=True)
         trainer.run()
         print("Training is done. Ctrl-C stops TensorBoard.", flush=True)
         with contextlib.suppress(KeyboardInterrupt):

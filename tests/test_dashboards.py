@@ -190,13 +190,13 @@ def test_each_dashboard_draws_in_a_browser(browse, dashboard, tag, selector, tex
     page.close()
 
 
-def test_the_first_page_shows_losses_and_accuracies_unsmoothed(launched, browse):
-    page = browse(launched.first_page[len(launched.url) :])
+def test_the_first_page_shows_losses_and_accuracies_unsmoothed(browse):
+    page = browse("")
     titles = page.locator("metrics-pinned-view scalar-card tb-truncated-path")
     with pictured(page, "first_page"):
         titles.nth(3).wait_for()
     losses = ["main/loss", "validation/main/loss"]
-    assert titles.all_text_contents() == [*losses, "main/accuracy", "validation/main/accuracy"]
+    assert titles.all_text_contents() == ["validation/main/accuracy", *losses, "main/accuracy"]
     assert page.locator(".scalars-smoothing input[type=number]").input_value() == "0"
     page.close()
 

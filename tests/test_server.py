@@ -9,12 +9,12 @@ import chainer_tb
 import numpy as np
 import pytest
 
-from tests.support.board import Board, eventually, pins_of
+from tests.support.board import Board, eventually
 from tests.support.command import command, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
 from tests.support.training import child_env, log_of, throw, train
 
-USUAL = ["main/loss", "validation/main/loss", "main/accuracy", "validation/main/accuracy"]
+USUAL = ["validation/main/accuracy", "main/loss", "validation/main/loss", "main/accuracy"]
 
 
 def test_several_paths_are_served_under_the_names_of_their_result_folders(tmp_path):
@@ -22,8 +22,8 @@ def test_several_paths_are_served_under_the_names_of_their_result_folders(tmp_pa
         log = log_of(train(tmp_path / name, 4, validate=True))
     with chainer_tb.launch([tmp_path / "a", tmp_path / "tree"], port=0) as server:
         board = Board(server.url)
-        assert server.url.endswith("/") and server.first_page.startswith(server.url + "?")
-        assert pins_of(server.first_page) == USUAL
+        assert server.url.endswith("/") and server.first_page == server.url
+        assert board.pins() == USUAL
         eventually(lambda: board.scalars("tree/b"), curves_of(log))
         train(tmp_path / "tree" / "b" / "later", 1)
         eventually(lambda: sorted(board.get("runs")), ["a", "tree/b/later", "tree/b/tb"])
@@ -37,9 +37,9 @@ def test_view_names_a_mirrored_run_after_its_result_folder(out, tmp_path):
     write_log(out / "log", [{"iteration": 1, "epoch": 0, "reward": 2}])
     words = "view", out, "--out", tmp_path / "mirror", "--port", 0, "--samples", "scalars=5"
     with running("-m", "chainer_tb", *words) as (_, output):
-        page = eventually(lambda: output().split(" is at ")[1]).split()[0]
-        assert pins_of(page) == ["reward"]
-        eventually(lambda: Board(page.split("?")[0]).get("runs"), ["result"])
+        board = Board(eventually(lambda: output().split(" is at ")[1]).split()[0])
+        assert board.pins() == ["reward"]
+        eventually(lambda: board.get("runs"), ["result"])
 
 
 @pytest.mark.slow
@@ -47,7 +47,6 @@ def test_view_names_a_mirrored_run_after_its_result_folder(out, tmp_path):
 def test_a_copy_that_rsync_replaces_stays_right_across_a_resume(out, tmp_path):
     with chainer_tb.launch(tmp_path / "copy", port=0) as server:
         board = Board(server.url)
-        assert pins_of(server.first_page) == USUAL
 
         def copy_and_see(expected):
             subprocess.run(["rsync", "-a", f"{out}/", str(tmp_path / "copy")], check=True)

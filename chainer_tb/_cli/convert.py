@@ -56,6 +56,7 @@ def converting(
         selection=Selection(options.entries(args), "--entries"),
         step=args.step,
         console=console,
+        is_viewing=args.command == "view",
     )
     # A job scheduler's SIGTERM should end as tidily as Ctrl-C.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -65,7 +66,8 @@ def converting(
         status = 0 if args.follow else 130
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)
-    console.result(converter.summary())
+    if converter.has_logs or args.command != "view":
+        console.result(converter.summary())
     return status or int(converter.has_failed)
 
 

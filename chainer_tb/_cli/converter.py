@@ -23,7 +23,11 @@ _PAUSE_SECONDS = 1.0
 
 
 class Converter:
-    """Remembers each log's size and time, so that a later pass reads only what changed."""
+    """Remembers each log's size and time, so that a later pass reads only what changed.
+
+    Args:
+        is_viewing: A log whose run has events of its own is then no news, and is not counted.
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class Converter:
         selection: Selection,
         step: str,
         console: Console,
+        is_viewing: bool,
     ) -> None:
         self._paths = paths
         self._out = out
@@ -41,6 +46,7 @@ class Converter:
         self._selection = selection
         self._step = step
         self._console = console
+        self._is_viewing = is_viewing
         self._signatures: dict[Path, object] = {}
         self._outcomes: dict[Path, str] = {}
         self._warnings: dict[Path, WarnOnce] = {}
@@ -48,6 +54,10 @@ class Converter:
     @property
     def has_failed(self) -> bool:
         return "failed" in self._outcomes.values()
+
+    @property
+    def has_logs(self) -> bool:
+        return any(outcome in _OUTCOMES for outcome in self._outcomes.values())
 
     def summary(self) -> str:
         counts = collections.Counter(self._outcomes.values())
@@ -81,11 +91,11 @@ class Converter:
         try:
             folder = choose_run(source)
             if folder is None:
-                return self._skip(log, "a training run wrote its events")
+                return self._leave(log, "a training run wrote its events")
             changed = convert(source, folder, self._selection, self._step, warn, patient=is_again)
         except BusyError:
             del self._signatures[log]
-            return self._skip(log, "another process is writing its events")
+            return self._leave(log, "another process is writing its events")
         except NotALogError as error:
             return self._fail(log, str(error)) if source.is_named else self._skip(log, str(error))
         except BadFileError as error:
@@ -99,6 +109,9 @@ class Converter:
         if changed and self._outcomes.get(log) != "converted":
             console.result(f"{log} -> {folder.path}")
         return "converted" if changed else "unchanged"
+
+    def _leave(self, log: Path, cause: str) -> str:
+        return "has events" if self._is_viewing else self._skip(log, cause)
 
     def _skip(self, log: Path, cause: str) -> str:
         if self._outcomes.get(log) != "skipped":

@@ -35,8 +35,11 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
         console.problem("error", root, str(error))
         return 1
     with server:
-        console.result(f"TensorBoard is at {server.first_page} (Ctrl-C stops it)")
-        # `launch` returns a Server to users, and this method is not part of the API.
+        # `launch` returns a Server to users, and these two methods are not part of the API.
+        count = server._count_runs()  # noqa: SLF001
+        found = f"Found {count} run{'s' * (count != 1)} in {root}."
+        console.result(found if count else f"There are no runs in {root} yet.")
+        console.result(f"TensorBoard is at {server.url} (Ctrl-C stops it)")
         converter.follow(server._is_running)  # noqa: SLF001
     console.problem("error", server.url, "TensorBoard has stopped")
     return 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from pathlib import Path
 from typing import Iterable, NamedTuple, Sequence
 
@@ -47,13 +46,11 @@ class Points:
         """Also those that are not selected."""
         return [tag for tag, is_scalar in self._is_scalar.items() if is_scalar]
 
-    def add_file(
-        self, path: Path, warn: WarnOnce, offset: int = 0, max_blocks: int | None = None
-    ) -> int:
+    def add_file(self, path: Path, warn: WarnOnce, offset: int = 0) -> int:
         """Reads the whole records from `offset` on. Returns where they end."""
         on_damage = functools.partial(_warn_of_damage, warn, path)
         try:
-            for block in itertools.islice(read_blocks(path, on_damage, offset), max_blocks):
+            for block in read_blocks(path, on_damage, offset):
                 for number in self._add(block)[:1]:
                     on_damage(block.offset + block.starts[number] - HEAD_SIZE, False)
                 offset = block.end
@@ -91,16 +88,6 @@ class Points:
                 self.longest_gap = float(np.diff(times).max(initial=self.longest_gap))
             self.last_time = float(times[-1])
         return found.unparsed
-
-
-def of_files(
-    paths: Iterable[Path], selection: Selection, warn: WarnOnce, max_blocks: int | None = None
-) -> Points:
-    """Reads the files of one folder, or only the first `max_blocks` of each."""
-    points = Points(selection)
-    for path in paths:
-        points.add_file(path, warn, 0, max_blocks)
-    return points
 
 
 def joined(parts: Sequence[Curve]) -> Curve:

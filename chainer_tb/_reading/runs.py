@@ -18,7 +18,7 @@ from .._store.folder import RunFolder
 from .._tfevents.encoding import valid_text
 from .._warnings import WarnOnce
 from .folders import find_runs, name_all
-from .points import Points, of_files
+from .points import Points
 
 
 class StoredRun(NamedTuple):
@@ -31,8 +31,11 @@ class StoredRun(NamedTuple):
 
     def read(self, selection: Selection, warn: WarnOnce) -> Points | None:
         """None for a log that cannot be read. If the user named it, that is an error."""
+        points = Points(selection)
         if self.source is None:
-            return of_files((self.folder / name for name in self.files), selection, warn)
+            for name in self.files:
+                points.add_file(self.folder / name, warn)
+            return points
         log = self.source.log
         about_log = WarnOnce(lambda message: warn((log, message), f"{log}: {message}"))
         try:
@@ -42,7 +45,6 @@ class StoredRun(NamedTuple):
                 raise ValueError(f"{log}: {error}") from None
             about_log("unread", f"{error}. It is left out.")
             return None
-        points = Points(selection)
         points.add_log(events, {key for entry in parsed.entries for key in entry})
         return points
 

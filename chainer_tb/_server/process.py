@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import os
 import re
 import subprocess
 import sys
 import threading
 import weakref
-from typing import IO, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple, Sequence
 
 _START_SECONDS = 120
 _STOP_SECONDS = 5
@@ -18,21 +20,31 @@ _STOP_SECONDS = 5
 # The end of stdin says that the owner has gone. Its process id cannot, because the Python of a
 # Windows venv is a launcher that stands between. A byte first says that it only wants a stop.
 _PROGRAM = """
-import os, shutil, signal, sys, threading, time
+import json, os, shutil, signal, sys, threading, time
 sys.path = [folder for folder in sys.path if folder]
-from tensorboard.main import run_main
-from tensorboard.plugins.projector import projector_plugin
-# Otherwise it reads the list of embeddings again only when a run is added.
-projector_plugin._latest_checkpoints_changed = lambda *arguments: True
-def watch(scratch):
+home, scratch, setup = json.loads(sys.stdin.buffer.raw.readline())
+def watch():
     if not os.read(0, 1):
         shutil.rmtree(scratch, ignore_errors=True)
     os.kill(os.getpid(), signal.SIGTERM)  # It tidies up, and its data server ends with it.
     time.sleep(3)
     os._exit(0)
-threading.Thread(target=watch, args=[sys.argv.pop(1)], daemon=True).start()
-run_main()
+threading.Thread(target=watch, daemon=True).start()
+if home not in sys.path:
+    sys.path.insert(0, home)
+from chainer_tb._server import board
+board.main(board.Setup(*setup))
 """
+
+
+class Setup(NamedTuple):
+    """What our plugin needs to know."""
+
+    folders: list[str]
+    #: The deepest folder that holds them all.
+    root: str
+    #: An open page loads itself again when this changes.
+    version: str
 
 
 class PortBusyError(RuntimeError):
@@ -42,13 +54,13 @@ class PortBusyError(RuntimeError):
 class Process:
     """Starts TensorBoard with `flags`. If we are killed, it removes the folder `scratch`."""
 
-    def __init__(self, flags: Sequence[str], port: int, scratch: str) -> None:
+    def __init__(self, flags: Sequence[str], port: int, scratch: str, setup: Setup) -> None:
         self._port = port
         self._url = self._last_said = ""
         self._answered = threading.Event()
         with _starting:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, scratch, *flags, f"--port={port}"],
+                [sys.executable, "-c", _PROGRAM, *flags, f"--port={port}"],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -63,6 +75,10 @@ class Process:
             _lifelines.add(self._lifeline)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
+        # A list of folders may be too long for an argument.
+        first_line = json.dumps([str(Path(__file__).parents[2]), scratch, setup]) + "\n"
+        with contextlib.suppress(OSError):  # `wait_for_url` says why it has ended.
+            self._lifeline.write(first_line.encode())
 
     def wait_for_url(self) -> str:
         self._answered.wait(_START_SECONDS)

@@ -13,15 +13,15 @@ import threading
 import time
 import urllib.parse
 import urllib.request
+import uuid
 import webbrowser
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
 from .._files import local_paths
 from .._warnings import say
-from .first_page import first_page
-from .process import PortBusyError, Process
-from .shelf import Shelf
+from .process import PortBusyError, Process, Setup
+from .shelf import Change, Shelf
 
 _DEFAULT_PORT = 6006
 #: How many steps of a tag each dashboard gets. TensorBoard's first three are 1,000, 10 and 10.
@@ -37,6 +37,12 @@ SAMPLES = {
 _PROJECTOR_SECONDS = 10
 #: The least time between restarts, as a multiple of the start-up time.
 _UPTIME = 3
+_REASONS = {
+    Change.REMOVED: "because some of what it had read is gone, as after a resume. An open page "
+    "comes back by itself.",
+    Change.COPIED: "because a file was replaced by a copy. It does so after each such copy, and an "
+    "open page comes back by itself.",
+}
 
 
 class Server:
@@ -44,7 +50,7 @@ class Server:
 
     Attributes:
         url: Where it serves.
-        first_page: The URL of its losses and accuracies, unsmoothed.
+        first_page: The same as `url`. It opens on the losses and scores, unsmoothed.
     """
 
     def __init__(
@@ -64,6 +70,7 @@ class Server:
                 "pip install tensorboard"
             )
         self.url = ""
+        self._version = uuid.uuid4().hex
         self._owner = os.getpid()
         self._process: Process | None = None
         self._is_closed = threading.Event()
@@ -80,7 +87,7 @@ class Server:
                 if port is not None:
                     raise
                 self._start(0)
-            self.first_page = self.url + first_page(shelf.runs)
+            self.first_page = self.url
         except BaseException:
             self.close()
             raise
@@ -114,6 +121,9 @@ class Server:
     def _is_running(self) -> bool:
         return not self._is_closed.is_set() and self._watcher.is_alive()
 
+    def _count_runs(self) -> int:
+        return len(self._shelf)
+
     def _start(self, port: int) -> None:
         began = time.monotonic()
         with self._lock:
@@ -121,7 +131,9 @@ class Server:
                 return
             if self._process is not None:
                 self._process.stop()
-            self._process = Process(self._flags, port, str(self._shelf.scratch))
+            shelf = self._shelf
+            setup = Setup(list(map(str, shelf.folders)), str(shelf.root), self._version)
+            self._process = Process(self._flags, port, str(shelf.scratch), setup)
         self.url = self._process.wait_for_url()
         now = time.monotonic()
         self._restart_at = now + _UPTIME * (now - began)
@@ -132,19 +144,26 @@ class Server:
 
     def _watch(self) -> None:
         """Restarts TensorBoard on its port when it can no longer follow the files."""
-        is_misled, pause = False, 1.0
+        change, pause, has_copies = Change.FOLLOWED, 1.0, False
         try:
             while not self._is_closed.wait(pause) and self._process and self._process.is_running():
                 began = time.monotonic()
                 with self._lock:
-                    is_misled |= not self._is_closed.is_set() and self._shelf.update()
+                    if self._is_closed.is_set():
+                        return
+                    change = max(change, self._shelf.update())
                 # This may be a thread of the training process, and the tree may be large.
                 pause = max(1.0, 20 * (time.monotonic() - began))
-                if is_misled and began >= self._restart_at:
-                    is_misled = False
-                    self._start(urllib.parse.urlsplit(self.url).port or 80)
-                else:
+                if change is Change.FOLLOWED or began < self._restart_at:
                     self._lacks_projector()
+                    continue
+                if change is Change.REMOVED:
+                    self._version = uuid.uuid4().hex
+                self._start(urllib.parse.urlsplit(self.url).port or 80)
+                is_news = change is Change.REMOVED or not has_copies
+                if is_news and not self._is_closed.is_set():
+                    say(f"TensorBoard at {self.url} has restarted, {_REASONS[change]}")
+                change, has_copies = Change.FOLLOWED, has_copies or change is Change.COPIED
         except (OSError, RuntimeError) as error:
             if not self._is_closed.is_set():
                 say(f"TensorBoard at {self.url} has stopped: {error}")
@@ -199,7 +218,7 @@ def launch(
     Example::
 
         with chainer_tb.launch("result") as board:
-            print(board.first_page)
+            print(board.url)
             trainer.run()
     """
     folders = local_paths(logdir, "logdir")

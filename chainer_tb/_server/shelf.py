@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import os
 import shutil
 import tempfile
@@ -11,10 +12,20 @@ from typing import List, Sequence, Tuple
 
 from .._dashboards.projector import PROJECTOR_CONFIG
 from .._reading.folders import find_runs, name_outermost
-from .._store.folder import CONFIG_SUFFIX
+from .._store.set_aside import SET_ASIDE
 
 #: The name, the inode and the size of each event file of a run.
 _Files = List[Tuple[str, int, int]]
+
+
+class Change(enum.IntEnum):
+    """TensorBoard follows new runs and appended bytes, and nothing else."""
+
+    FOLLOWED = 0
+    #: A file was replaced by a copy that is no shorter. TensorBoard keeps the old one open.
+    COPIED = 1
+    #: Points or runs have gone, or have new names. TensorBoard goes on showing the old ones.
+    REMOVED = 2
 
 
 class Shelf:
@@ -26,34 +37,38 @@ class Shelf:
     """
 
     def __init__(self, folders: Sequence[Path], label: str) -> None:
-        self._folders = [Path(os.path.abspath(folder)) for folder in folders]
+        self.folders = [Path(os.path.abspath(folder)) for folder in folders]
         self._label = label
-        self.root = Path(os.path.commonpath(self._folders))
+        self.root = Path(os.path.commonpath(self.folders))
         self.scratch = Path(tempfile.mkdtemp(prefix="chainer_tb-"))
         self.logdir = self.scratch if _can_link(self.scratch) else self.root
         self._links: dict[Path, str] = {}
         self._files: dict[Path, _Files] = {}
+        self._set_aside: dict[Path, set[Path]] = {}
 
-    @property
-    def runs(self) -> list[list[Path]]:
-        return [[folder / name for name, _, _ in files] for folder, files in self._files.items()]
+    def __len__(self) -> int:
+        return len(self._files)
 
     def has_embeddings(self) -> bool:
         return any(os.path.exists(folder / PROJECTOR_CONFIG) for folder in self._files)
 
-    def update(self) -> bool:
-        """Links the runs that are new. Returns whether a TensorBoard that is running is misled.
-
-        It follows new runs and appended bytes, and nothing else: it keeps the handle of a file
-        that was replaced, and the points of one that was cut.
-        """
-        found = {folder: _stat(folder, names) for folder, names in find_runs(self._folders).items()}
+    def update(self) -> Change:
+        """Links the runs that are new. Returns the worst that has happened since the last call."""
+        found = {folder: _stat(folder, names) for folder, names in find_runs(self.folders).items()}
         names = name_outermost(found, self.root, self._label)
-        is_renamed = not self._links.items() <= names.items()
+        changes = [Change.FOLLOWED if self._links.items() <= names.items() else Change.REMOVED]
         if self.logdir == self.scratch:
             self._link(names)
         before, self._files = self._files, found
-        return is_renamed or not all(_only_grew(before[run], found.get(run, [])) for run in before)
+        changes += (_change(before[run], found.get(run, [])) for run in before)
+        for run in (run for run in found if found[run] != before.get(run)):
+            # A file may have grown and been cut between two calls. What was cut is set aside.
+            known = self._set_aside.get(run)
+            with contextlib.suppress(OSError):
+                self._set_aside[run] = set((run / SET_ASIDE).glob("*/*"))
+                if known is not None and self._set_aside[run] - known:
+                    changes.append(Change.REMOVED)
+        return max(changes)
 
     def close(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -89,9 +104,8 @@ def _stat(folder: Path, names: list[str]) -> _Files:
     return files
 
 
-def _only_grew(before: _Files, now: _Files) -> bool:
-    """A further file is a further start, which may have cut what we never saw."""
-    has_begun = any(not name.endswith(CONFIG_SUFFIX) for name, _, _ in before)
-    if len(now) < len(before) or (has_begun and len(now) > len(before)):
-        return False
-    return all(old[:2] == new[:2] and old[2] <= new[2] for old, new in zip(before, now))
+def _change(before: _Files, now: _Files) -> Change:
+    pairs = list(zip(before, now))
+    if len(now) < len(before) or any(old[0] != new[0] or old[2] > new[2] for old, new in pairs):
+        return Change.REMOVED
+    return Change.FOLLOWED if all(old[1] == new[1] for old, new in pairs) else Change.COPIED

@@ -82,7 +82,7 @@ def _view(out: str, options: dict[str, Any]) -> None:
     except (ImportError, RuntimeError) as error:
         WarnOnce()("view", f"Training goes on without TensorBoard: {error}")
     else:
-        say(f"TensorBoard is at {server.first_page}")
+        say(f"TensorBoard is at {server.url}")
         atexit.register(_linger, os.getpid())
 
 

@@ -8,7 +8,7 @@ import chainer_tb
 
 import pytest
 
-from tests.support.board import Board, eventually, pins_of
+from tests.support.board import Board, eventually
 from tests.support.command import counts, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
 from tests.support.training import child_env, in_child
@@ -65,6 +65,7 @@ def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, endin
     ):
         board = Board(url_in(output))
         eventually(lambda: board.scalars("result"), curves_of(entries(1, 2)))
+        assert board.pins() == ["val/loss é", "main/loss"]
         if not flags:
             write_log(out / "log", entries(1, 2, 3))
             eventually(lambda: board.scalars("result"), curves_of(entries(1, 2, 3)))
@@ -73,7 +74,6 @@ def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, endin
             assert output().splitlines()[-1] == counts(converted=1)
         assert process.returncode == (-signal.SIGKILL if flags else 0)
         page = re.search(r"http\S+", output())[0]
-    assert pins_of(page) == ["main/loss", "val/loss é"]
     assert [path.read_text().strip() for path in tmp_path.glob("opened")] == [page] * (not flags)
     eventually(lambda: list(scratch.glob("chainer_tb*")), [])
     eventually(lambda: processes_naming(out), [])

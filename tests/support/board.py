@@ -61,6 +61,9 @@ class Board:
             if points
         }
 
+    def pins(self):
+        return self.get("plugin/runs/summary")["pins"]
+
     def hparams(self, **more):
         """The rows of the HParams table, by run."""
         statuses = ["STATUS_UNKNOWN", "STATUS_SUCCESS", "STATUS_FAILURE", "STATUS_RUNNING"]
@@ -89,11 +92,3 @@ def serve(logdir, loader="rust"):
         finally:
             process.terminate()
             process.wait()
-
-
-def pins_of(page):
-    """The tags that a first page pins."""
-    parts = urllib.parse.urlsplit(page)
-    query = dict(urllib.parse.parse_qsl(parts.query))
-    assert (query["smoothing"], parts.fragment) == ("0", "timeseries")
-    return [card["tag"] for card in json.loads(query["pinnedCards"])]
