@@ -53,6 +53,14 @@ def wrap_trigger(trainer: Trainer, extension: object, wrap: Callable[[Any], Any]
             entry.trigger = wrap(entry.trigger)
 
 
+def trigger_of(trainer: Trainer, extension: object) -> object:
+    """The trigger that `extension` was registered with. For a LogReport, its own."""
+    if isinstance(extension, LogReport):
+        return getattr(extension, "_trigger", None)
+    given = (e.trigger for e in trainer._extensions.values() if e.extension is extension)
+    return _without(next(given, None), lambda owner: True)
+
+
 class _Watched:
     """A trigger that tells an owner of each call. It stands in for the trigger in all else."""
 

@@ -7,10 +7,11 @@ from typing import Iterable
 import chainer
 from chainer.training import Trainer
 
+from .._compat import internals
 from .._compat.arrays import skipped_update
 from .._selection import Selection
 from .._trainer import reporting
-from .._trainer.triggers import Schedule
+from .._trainer.triggers import Schedule, say_unfired
 from .._values import parameters
 from .._warnings import WarnOnce
 from .tensorboard_report import require_report
@@ -52,6 +53,8 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
         self._gradients = gradients
         self._norms = norms
         self._warn = WarnOnce()
+        #: Also true for a resumed run, which may have histograms from before.
+        self._has_run = False
 
     def initialize(self, trainer: Trainer) -> None:
         require_report(trainer, self)
@@ -59,8 +62,15 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
             name + path for name, link, _ in self._roots(trainer) for path, _ in link.namedparams()
         ]
         self._selection.warn_unmatched(paths, self._warn)
+        self._has_run = trainer.updater.iteration > 0
+
+    def finalize(self) -> None:
+        trainer = internals.calling_trainer()
+        if not self._has_run and trainer is not None and reporting.is_wanted(trainer):
+            say_unfired("ParameterHistograms", internals.trigger_of(trainer, self))
 
     def __call__(self, trainer: Trainer) -> None:
+        self._has_run = True
         if not reporting.is_wanted(trainer):
             return
         broken = []

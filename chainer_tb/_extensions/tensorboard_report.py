@@ -31,6 +31,7 @@ from .._trainer.loop import Loop
 from .._trainer.settings import Settings
 from .._trainer.snapshot_notes import SnapshotNotes
 from .._trainer.throttle import Throttle, TriggersArgument
+from .._trainer.triggers import say_unfired
 from .._values.render import KINDS, skip
 from .._values.text import Text
 from .._warnings import WarnOnce, sparing
@@ -221,6 +222,8 @@ class TensorboardSink(Sink):
                 if error is not None and status.is_crash(error):
                     self._inbox[_CRASH] = reporting.Unthrottled(_page_of(error))
                 self._write(loop.step, self._throttle.is_due)
+            if is_open and error is None and self._enabled:
+                self._say_what_was_never_due()
         finally:
             self._inbox.clear()
             reporting.set_inbox(loop.trainer, self._inbox, is_open=False)
@@ -233,6 +236,12 @@ class TensorboardSink(Sink):
                     sharing.set_training(self._recorder.folder, False)
                 self._is_running = self._holds_folder = False
                 del self._recorder
+
+    def _say_what_was_never_due(self) -> None:
+        self._throttle.say_unserved(self._lacks)
+        trainer, report = self._loop.trainer, self._source.report
+        if trainer.updater.iteration and isinstance(report, LogReport) and not report.log:
+            say_unfired("LogReport", internals.trigger_of(trainer, report))
 
     def _make_recorder(self, folder: Path) -> None:
         source, trainer = self._source, self._loop.trainer

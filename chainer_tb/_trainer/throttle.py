@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Union
+from typing import Any, Callable, Mapping, Union
 
 import chainer
 from chainer.training import Trainer
@@ -13,7 +13,7 @@ from .._values.embedding import Embedding
 from .._values.render import KINDS
 from .._warnings import WarnOnce
 from .reporting import Unthrottled
-from .triggers import Schedule, TriggerArgument
+from .triggers import Schedule, TriggerArgument, say_unfired
 
 TriggersArgument = Union[Mapping[Any, TriggerArgument], None]
 
@@ -27,6 +27,8 @@ class _Rule:
         self.schedule = Schedule(trigger, f"The trigger for the {self.name}")
         #: The keys that went through since the last firing, or None before the first.
         self.served: set[str] | None = None
+        #: The keys that were reported only before the first firing.
+        self.unserved: set[str] = set()
 
     def covers(self, key: str, kind: type) -> bool:
         if isinstance(self.selector, str):
@@ -83,10 +85,21 @@ class Throttle:
         rule = self._rule(key, value)
         if rule is None:
             return True
+        if rule.served is None:
+            rule.unserved.add(key)
         if rule.served is None or key in rule.served:
             return False
         rule.served.add(key)
+        rule.unserved.discard(key)
         return True
+
+    def say_unserved(self, lacks: Callable[[str], bool]) -> None:
+        """Names the keys that a trigger held back for the whole run, and that the run `lacks`."""
+        for rule in self._rules:
+            keys, rule.unserved = sorted(filter(lacks, rule.unserved)), set()
+            if keys:
+                more = f" and {len(keys) - 5} more" * (len(keys) > 5)
+                say_unfired(", ".join(map(repr, keys[:5])) + more, rule.schedule)
 
     def _rule(self, key: str, value: object) -> _Rule | None:
         signature = key, type(value)

@@ -13,6 +13,7 @@ import chainer
 from chainer.training import Trainer
 
 from .._recording.snapshots import is_saving
+from .._warnings import say
 
 TriggerArgument = Union[Tuple[float, str], Callable[[Any], bool]]
 
@@ -68,6 +69,17 @@ class Schedule:
         with warnings.catch_warnings(), contextlib.suppress(KeyError, ValueError):
             warnings.simplefilter("ignore", UserWarning)
             self.trigger.serialize(serializer)
+
+
+def say_unfired(what: str, trigger: object) -> None:
+    """For the end of a run that was too short to write `what`."""
+    while isinstance(trigger, Schedule):
+        trigger = trigger.trigger
+    if isinstance(trigger, chainer.training.triggers.IntervalTrigger):
+        name = repr((trigger.period, trigger.unit))
+    else:
+        name = getattr(trigger, "__name__", type(trigger).__name__)
+    say(f"nothing was written for {what}, because the trigger {name} did not fire in time.")
 
 
 def _is_interval(trigger: object) -> bool:

@@ -1,4 +1,5 @@
 import gc
+import re
 import weakref
 
 import chainer_tb
@@ -167,6 +168,32 @@ def test_triggers_throttle_by_pattern_then_kind_and_never_starve_validation(out,
         "validation/main/predictor/n": [8, 12],
     }
     assert {tag: steps(out / "tb", tag) for tag in expected} == expected
+
+
+def unfired(capsys):
+    said = capsys.readouterr().err
+    return re.findall("nothing was written for (.*), because the trigger (.*) did not fire", said)
+
+
+def test_a_run_that_ends_before_a_trigger_fires_names_the_key_and_the_trigger(out, capsys):
+    train(out, 3, throttled(), hook=report_all, snapshot=3)
+    assert unfired(capsys) == [
+        ("'main/predictor/latent'", "(1, 'epoch')"),
+        ("'main/predictor/n'", "(5, 'iteration')"),
+    ]
+    train(out, 5, throttled(), hook=report_all, resume=3)
+    assert unfired(capsys) == []
+
+
+def test_the_log_and_the_histograms_say_so_too(out, capsys):
+    for stop, expected in [
+        (3, [("ParameterHistograms", "(1, 'epoch')"), ("LogReport", "(4, 'iteration')")]),
+        (4, []),
+    ]:
+        train(out, stop, TensorboardReport(), chainer_tb.ParameterHistograms(), log=4)
+        assert unfired(capsys) == expected
+    train(out, 3, TensorboardReport(enabled=False), chainer_tb.ParameterHistograms(), log=4)
+    assert unfired(capsys) == []
 
 
 def test_triggers_may_change_on_resume(out):
