@@ -6,6 +6,8 @@ import urllib.parse
 
 import chainer_tb
 
+import chainer
+import chainer.functions as F
 import matplotlib.pyplot as plt
 import numpy as np
 import PIL.Image
@@ -41,7 +43,6 @@ def everything(step):
         "audio": chainer_tb.Audio(np.sin(np.arange(8000) / step), 8000),
         "text": chainer_tb.Text(TEXT),
         "histogram/normal": chainer_tb.Histogram(draw.randn(5000) + step),
-        "histogram/empty": chainer_tb.Histogram([np.nan]),
         "histogram/constant": chainer_tb.Histogram([3, 3]),
         "histogram/huge": chainer_tb.Histogram([-1e300, 0, 1e300]),
         "mesh": chainer_tb.Mesh(CORNERS, faces=FACES, colors=CORNERS / 2 + 0.5),
@@ -105,9 +106,7 @@ def test_audio_text_and_pr_curves_are_served(board):
     assert [(item["step"], item["recall"][0]) for item in curves] == [(s, 1) for s in STEPS]
 
 
-@pytest.mark.parametrize(
-    ("name", "count"), [("normal", 5000), ("empty", 0), ("constant", 2), ("huge", 3)]
-)
+@pytest.mark.parametrize(("name", "count"), [("normal", 5000), ("constant", 2), ("huge", 3)])
 def test_histograms_are_served(board, name, count):
     found = board.get("plugin/histograms/histograms", run=RUN, tag=f"histogram/{name}")
     assert [(step, sum(b[2] for b in buckets)) for _, step, buckets in found] == [
@@ -199,6 +198,25 @@ def test_the_first_page_shows_losses_and_accuracies_unsmoothed(browse):
     assert titles.all_text_contents() == ["validation/main/accuracy", *losses, "main/accuracy"]
     assert page.locator(".scalars-smoothing input[type=number]").input_value() == "0"
     page.close()
+
+
+@pytest.mark.slow
+def test_the_projector_opens_on_the_latest_embedding(browse):
+    page = browse("#projector")
+    panel = page.frame_locator("iframe").frame_locator("iframe").locator("vz-projector-data-panel")
+    eventually(lambda: panel.evaluate("panel => panel.selectedTensor"), "points:00006")
+    page.close()
+
+
+@pytest.mark.slow
+def test_a_function_with_a_constant_keeps_its_edges_in_the_graph(out):
+    with chainer_tb.SummaryWriter(out) as writer:
+        writer.add_graph([F.exp(F.tanh(chainer.Variable(np.ones(2), name="x")) * 2 + 1)])
+    with chainer_tb.launch(out, port=0) as server, browser_for(server.url) as open_page:
+        edges = open_page("#graphs").locator("g.edge")
+        edges.first.wait_for(state="attached")
+        drawn = {"--".join(edge.get_attribute("data-edge").split("--")[:2]) for edge in edges.all()}
+    assert drawn >= {"Tanh--MulConstant", "MulConstant--AddConstant", "AddConstant--Exp"}
 
 
 @pytest.mark.slow

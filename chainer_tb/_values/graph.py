@@ -34,6 +34,8 @@ class Graph(Value):
             self._uses[path] += 1
             name = f"{path}_{self._uses[path]}"
         self._names.add(name)
+        # TensorBoard takes an op with such a name for a constant or a summary, and drops its edges.
+        op = re.sub("Const|Summary$", lambda word: f" {word[0].lower()}", op).strip()
         node = self._graph.node.add(name=name, op=op, input=inputs)
         arrays = [output for output in outputs if output is not None]
         for output in outputs:

@@ -18,7 +18,9 @@ _MAX_BUCKETS = MAX_TENSOR_BYTES // 16
 
 
 class Histogram(Value):
-    """The distribution of an array, or ready counts. NaN and Inf are left out.
+    """The distribution of an array, or ready counts.
+
+    NaN and Inf are left out. If no value is left, nothing is written, so the chart stops.
 
     Args:
         data: An array or Variable of any shape, or a function that returns one.
@@ -40,8 +42,8 @@ class Histogram(Value):
 
     def _encode(self, tag: str, note: Note) -> bytes:
         buckets = self._measure()
-        # TensorBoard cannot draw a histogram with no bucket.
-        limits, counts = (buckets.limits, buckets.counts) if len(buckets.counts) else ([0], [0])
+        if not buckets.counts.any():
+            return b""  # TensorBoard would draw it as values that are all 0.
         histogram = HistogramProto(
             min=buckets.low,
             max=buckets.high,
@@ -50,7 +52,7 @@ class Histogram(Value):
             sum_squares=buckets.squares,
         ).SerializeToString()
         # The arrays are packed by hand, because protobuf would take them a number at a time.
-        for number, array in ((_BUCKET_LIMIT, limits), (_BUCKET, counts)):
+        for number, array in ((_BUCKET_LIMIT, buckets.limits), (_BUCKET, buckets.counts)):
             histogram += encoding.field(number, np.asarray(array, "<f8").tobytes())
         value = encoding.field(_TAG, tag.encode()) + encoding.field(_HISTO, histogram)
         return encoding.field(_SUMMARY, encoding.field(_VALUE, value))

@@ -42,7 +42,9 @@ def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
                 rendered.update(render(parameters.of_link(str(key), value, warn), warn))
             else:
                 tag = encoding.valid_text(str(key))
-                rendered[tag] = _render(tag, value, warn)
+                ready = _render(tag, value, warn)
+                if not isinstance(ready, Rendered) or ready.body:
+                    rendered[tag] = ready
         except ChainerTBWarning:  # The user has made errors of them.
             raise
         except Exception as error:

@@ -85,6 +85,18 @@ def test_the_norm_of_a_broken_array_is_broken(out, poison):
     assert len(messages) == 1 and math.isfinite(last(out, "main/global/data/norm"))
 
 
+def test_a_histogram_stops_when_no_finite_value_is_left(out):
+    net = Net()
+    with caught():
+        more = ParameterHistograms(), at(6, lambda: net.l1.W.array.fill(math.nan))
+        train(out, 12, TensorboardReport(), *more, net=net)
+    tag = "main/predictor/l1/W/data"
+    assert (steps(out / "tb", tag), steps(out / "tb", f"{tag}/non_finite")) == ([4], [8, 12])
+    with Writer(out / "own") as writer:
+        writer.write({"counts": Histogram(counts=[0], edges=[0, 1]), "other": 1}, 1)
+    assert (steps(out / "own", "counts"), steps(out / "own", "other")) == ([], [1])
+
+
 @pytest.mark.parametrize("size", [1e-25, 1e25])
 def test_a_norm_survives_squares_that_leave_float32(out, size):
     with Writer(out / "tb") as writer:

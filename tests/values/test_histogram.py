@@ -20,10 +20,12 @@ DRAW = np.random.RandomState(0)
     )
 )
 def test_count_min_and_max_are_exact_for_any_array(data):
-    histogram = Event.FromString(Histogram(data)._encode("h", print)).summary.value[0].histo
+    found = Event.FromString(Histogram(data)._encode("h", print)).summary.value
     finite = data[np.isfinite(data)].astype(float)
-    assert histogram.num == sum(histogram.bucket) == finite.size
+    assert len(found) == bool(finite.size)
     if finite.size:
+        histogram = found[0].histo
+        assert histogram.num == sum(histogram.bucket) == finite.size
         assert (histogram.min, histogram.max) == (finite.min(), finite.max())
         edges = [histogram.min, *histogram.bucket_limit]
         assert edges == sorted(edges) and edges[-1] == histogram.max
