@@ -44,14 +44,9 @@ class Row(NamedTuple):
     #: As in `Health`.
     state: str
     is_live: bool
+    #: The state and its cause, as one phrase.
+    condition: str
     trial: Trial
-
-    @property
-    def condition(self) -> str:
-        """The state and the detail, as one phrase."""
-        if self.detail.startswith(self.state):
-            return self.detail
-        return f"{self.state}: {self.detail}" if self.detail else self.state
 
 
 class Table(NamedTuple):
@@ -154,6 +149,7 @@ class Sweep:
 
     def _row(self, index: int, key: str | None, direction: str | None) -> Row:
         trial, (state, detail, is_live) = self._trials[index], self._health[index]
+        condition = detail if detail.startswith(state) else ": ".join(filter(None, (state, detail)))
         main, curve = trial.main, None if key is None else trial.find(key)
         best, best_step, last, snapshot = None, None, None, ""
         if key is not None and curve is not None:
@@ -169,7 +165,7 @@ class Sweep:
         word = "unknown" if main.status is None else main.status.word
         numbers = trial.last_step, best, best_step, last
         texts = detail, snapshot, str(trial.path)
-        return Row(trial.name, word, *numbers, *texts, state, is_live, trial)
+        return Row(trial.name, word, *numbers, *texts, state, is_live, condition, trial)
 
 
 def _natural(name: str) -> list[Any]:

@@ -11,7 +11,7 @@ import pytest
 from tests.support.board import Board, eventually
 from tests.support.command import counts, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
-from tests.support.training import child_env, in_child
+from tests.support.training import child_env, in_child, train
 
 
 @contextlib.contextmanager
@@ -48,6 +48,22 @@ def test_a_missing_tensorboard_names_the_extra(out, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     with pytest.raises(ImportError, match=r"chainer-tb\[view\]"):
         chainer_tb.launch(out)
+
+
+@pytest.mark.parametrize(
+    ("names", "first"), [("", "There are no runs in {} yet."), ("ab", "Found 2 runs in {}.")]
+)
+@pytest.mark.slow
+def test_view_says_how_many_runs_it_found_and_where_it_serves(out, names, first):
+    out.mkdir()
+    for name in names:
+        train(out / name, 2)
+    with running("-m", "chainer_tb", "view", out, "--port", 0) as (process, output):
+        url = url_in(output)
+        process.terminate()
+        assert process.wait(30) == 0
+        second = f"TensorBoard is at {url} (Ctrl-C stops it)"
+        assert output().splitlines() == [first.format(out), second]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,16 @@ def eventually(get, expected=..., seconds=60):
         if time.monotonic() > deadline + 0.2:
             assert found == expected
         time.sleep(0.1)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port):
+    eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
 
 
 class Board:

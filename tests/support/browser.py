@@ -6,6 +6,26 @@ import shutil
 
 import pytest
 
+from tests.support.board import eventually
+
+_started = []
+
+
+@contextlib.contextmanager
+def _playwright():
+    """A thread can have only one, and a test may open a browser while a fixture has another."""
+    from playwright.sync_api import sync_playwright
+
+    if _started:
+        yield _started[0]
+        return
+    with sync_playwright() as playwright:
+        _started.append(playwright)
+        try:
+            yield playwright
+        finally:
+            _started.clear()
+
 
 @contextlib.contextmanager
 def browser_for(url):
@@ -13,9 +33,7 @@ def browser_for(url):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
+    with _playwright() as playwright:
         flags = ["--disable-quic", "--enable-unsafe-swiftshader", "--use-angle=swiftshader"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
 
@@ -28,6 +46,17 @@ def browser_for(url):
 
         yield open_page
         browser.close()
+
+
+def shows(get, expected):
+    """Like `eventually`, for a page that may be reloading."""
+    from playwright.sync_api import Error
+
+    def attempt():
+        with contextlib.suppress(Error):
+            return get()
+
+    eventually(attempt, expected)
 
 
 @contextlib.contextmanager
