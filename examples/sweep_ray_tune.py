@@ -18,11 +18,12 @@ def train(config: dict[str, Any], out: Path, epochs: int, data: Any) -> None:
     import chainer_tb
 
     import chainer
-    import chainer.functions as F
     import chainer.links as L
     from chainer.training import extensions
 
-    model = L.Classifier(chainer.Sequential(L.Linear(100), F.relu, L.Linear(10)))
+    from train_mnist import MLP
+
+    model = L.Classifier(MLP(units=100))
     optimizer = chainer.optimizers.Adam(config["lr"]).setup(model)
     train_iter = chainer.iterators.SerialIterator(data[0], 100)
     test_iter = chainer.iterators.SerialIterator(data[1], 100, repeat=False, shuffle=False)
@@ -34,6 +35,7 @@ def train(config: dict[str, Any], out: Path, epochs: int, data: Any) -> None:
     trainer.extend(extensions.Evaluator(test_iter, model))
     trainer.extend(extensions.LogReport())
     trainer.extend(chainer_tb.TensorboardReport(hparams=config))
+    trainer.extend(chainer_tb.ModelGraph())
     trainer.extend(chainer_tb.ForwardLog(tune.report))
     trainer.run()
 

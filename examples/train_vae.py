@@ -10,20 +10,30 @@ import chainer_tb  # From Python 3.12, this has to come before chainer.
 import chainer
 import chainer.functions as F
 import chainer.links as L
+import numpy as np
 from chainer.training import extensions
 
 import devices
 import mnist_data
 
 
+class MLP(chainer.Chain):
+    def __init__(self, inputs: int, units: int, outputs: int) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.hidden = L.Linear(inputs, units)
+            self.output = L.Linear(units, outputs)
+
+    def __call__(self, x: Any) -> chainer.Variable:
+        return self.output(F.relu(self.hidden(x)))
+
+
 class VAE(chainer.Chain):
     def __init__(self, latent: int = 10, units: int = 400) -> None:
         super().__init__()
         with self.init_scope():
-            self.encoder = chainer.Sequential(
-                L.Linear(784, units), F.relu, L.Linear(None, 2 * latent)
-            )
-            self.decoder = chainer.Sequential(L.Linear(latent, units), F.relu, L.Linear(None, 784))
+            self.encoder = MLP(784, units, 2 * latent)
+            self.decoder = MLP(latent, units, 784)
 
     def __call__(self, x: Any, digit: Any) -> chainer.Variable:
         mean, ln_var = F.split_axis(self.encoder(x), 2, axis=1)
@@ -45,6 +55,16 @@ class VAE(chainer.Chain):
         }
         chainer_tb.report(values, self)
         return loss
+
+
+def resume(path: str, trainer: chainer.training.Trainer) -> None:
+    """Like `load_npz`. It also takes snapshots of older releases, which number the layers."""
+    with np.load(path, allow_pickle=True) as snapshot:
+        arrays = {
+            key.replace("coder/0/", "coder/hidden/").replace("coder/1/", "coder/output/"): array
+            for key, array in snapshot.items()
+        }
+    chainer.serializers.NpzDeserializer(arrays).load(trainer)
 
 
 def main() -> None:
@@ -70,12 +90,13 @@ def main() -> None:
     trainer.extend(extensions.PrintReport(["epoch", "main/loss", "validation/main/loss"]))
     trainer.extend(extensions.snapshot(), trigger=(5, "epoch"))
 
-    triggers = {chainer_tb.Image: (100, "iteration"), "*/latent": (5, "epoch")}
+    triggers = {chainer_tb.Image: (20, "iteration"), "*/latent": (1, "epoch")}
     trainer.extend(chainer_tb.TensorboardReport(triggers=triggers, hparams=args))
+    trainer.extend(chainer_tb.ParameterHistograms())
     trainer.extend(chainer_tb.ModelGraph())
 
     if args.resume:
-        chainer.serializers.load_npz(args.resume, trainer)
+        resume(args.resume, trainer)
     trainer.run()
     print(f"To see the run: chainer-tb view {args.out}")
 

@@ -122,12 +122,26 @@ def test_a_download_keeps_only_files_with_the_right_sum(mnist_data, tmp_path, mo
 
 
 @pytest.mark.slow
-def test_the_vae_reports_from_inside_its_loss(out):
-    python(EXAMPLES / "train_vae.py", "--out", out, "--epoch", 5)
-    assert steps(out / "tb", "main/kl") == list(range(1, 201))
-    assert steps(out / "tb", "main/reconstructions") == [100, 200]
-    assert '"validation/main/latent:00200"' in (out / "tb" / "projector_config.pbtxt").read_text()
-    assert json.loads((out / "tb" / "config.json").read_text())["hparams"]["epoch"] == 5
+def test_the_vae_shows_all_that_it_reports_within_two_epochs(out):
+    assert "nothing was" not in python(EXAMPLES / "train_vae.py", "--out", out, "--epoch", 2).stderr
+    assert steps(out / "tb", "main/kl") == list(range(1, 81))
+    assert steps(out / "tb", "main/reconstructions") == [20, 40, 60, 80]
+    assert steps(out / "tb", "main/encoder/hidden/W/data") == [40, 80]
+    assert '"validation/main/latent:00080"' in (out / "tb" / "projector_config.pbtxt").read_text()
+    assert json.loads((out / "tb" / "config.json").read_text())["hparams"]["epoch"] == 2
+
+
+@pytest.mark.slow
+def test_the_vae_resumes_from_a_snapshot_whose_layers_have_numbers(out):
+    script, old = EXAMPLES / "train_vae.py", out / "old.npz"
+    python(script, "--out", out, "--epoch", 5)
+    with np.load(out / "snapshot_iter_200", allow_pickle=True) as snapshot:
+        names = {key: key.replace("/hidden/", "/0/").replace("/output/", "/1/") for key in snapshot}
+        assert "updater/model:main/decoder/1/W" in names.values()
+        np.savez(old, **{name: snapshot[key] for key, name in names.items()})
+    python(script, "--out", out, "--epoch", 6, "--resume", old)
+    assert steps(out / "tb", "main/kl") == list(range(1, 241))
+    assert log_file(out)[5]["main/loss"] < log_file(out)[2]["main/loss"]
 
 
 @pytest.mark.slow
