@@ -14,13 +14,13 @@ from tests.support.manual import PRELUDE, samples
 from tests.support.training import ROOT, make_trainer, train
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The W&B recipes run in tests/integrations, which also runs the Ray example. ChainerRL's
-# runs in tests/cli.
+# The recipes have tests of their own. W&B's samples run in tests/integrations, and ChainerRL's in
+# tests/cli.
 SAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(samples(page))
-    if "wandb" not in code and "chainerrl" not in code
+    if page.stem != "recipes" and "wandb" not in code and "chainerrl" not in code
 ]
 
 

@@ -3,11 +3,13 @@ import signal
 
 import chainer_tb
 
+import chainer
 import optuna
 import pytest
 
 from tests.support.board import eventually
-from tests.support.command import RUN, running
+from tests.support.command import RUN, command, running
+from tests.support.manual import recipe
 from tests.support.training import ROOT, python
 
 
@@ -35,3 +37,19 @@ def test_a_study_with_two_workers_is_stopped_and_continued_and_every_trial_is_a_
         if trial.value is not None:
             assert row["last"] == pytest.approx(trial.value)
     assert not list(out.glob("*/set-aside"))
+
+
+def test_the_recipe_loads_the_model_that_won_the_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(str(ROOT / "examples"))
+    swept, loaded = {}, {}
+    for code, names in zip(recipe("An Optuna sweep"), (swept, loaded)):
+        exec(code, names)
+    winner = swept["study"].best_trial
+    # Two trials may share the best score.
+    best = {f"trial{t.number}" for t in swept["study"].trials if t.value == winner.value}
+    assert loaded["best"]["run"] in best
+    loaded["model"](*chainer.dataset.concat_examples(swept["test"]))
+    assert float(loaded["model"].accuracy.data) == pytest.approx(winner.value)
+    status, table, problems = command("compare", "sweep")
+    assert (status, problems, table.count("\ntrial")) == (0, [], 8)

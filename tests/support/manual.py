@@ -2,6 +2,8 @@
 
 import re
 
+from tests.support.training import ROOT
+
 #: What the manual assumes that its reader has: a trainer with an Evaluator and a LogReport, or
 #: the parts of a loop.
 PRELUDE = """
@@ -17,4 +19,15 @@ batches = [chainer.dataset.concat_examples(dataset())] * 3
 
 
 def samples(page, language="python"):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return _samples_in(page.read_text(encoding="utf-8"), language)
+
+
+def recipe(title, language="python"):
+    """The samples under a heading of the page of recipes."""
+    sections = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8").split("\n## ")
+    (section,) = [text for text in sections if text.startswith(title)]
+    return _samples_in(section, language)
+
+
+def _samples_in(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
