@@ -32,6 +32,9 @@ def watch():
 threading.Thread(target=watch, daemon=True).start()
 if home not in sys.path:
     sys.path.insert(0, home)
+# tensorboardX 1.8 defines this message under TensorBoard's name, and protobuf allows only one.
+from tensorboard.plugins.mesh import plugin_data_pb2
+sys.modules["tensorboardX.proto.plugin_mesh_pb2"] = plugin_data_pb2
 from chainer_tb._server import board
 board.main(board.Setup(*setup))
 """
