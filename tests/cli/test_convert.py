@@ -155,7 +155,7 @@ def test_bad_args_cost_a_warning_and_not_the_curves(out, args):
 def test_a_later_pass_reads_only_what_changed_and_waits_for_a_rewrite(out):
     same, rewritten = (write_log(out / name / "log", entries(1, 2)) for name in "ab")
     options = {"names": Selection("log"), "selection": Selection(None), "console": Console()}
-    converter = Converter([out], out=None, step="iteration", **options)
+    converter = Converter([out], out=None, step="iteration", is_viewing=False, **options)
     converter.convert_changed()
     shutil.rmtree(same.parent / "tb")
     write_log(rewritten, json.dumps(entries(1, 2))[:-9])
