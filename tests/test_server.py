@@ -17,6 +17,7 @@ from tests.support.training import child_env, log_of, throw, train
 USUAL = ["validation/main/accuracy", "main/loss", "validation/main/loss", "main/accuracy"]
 
 
+@pytest.mark.slow
 def test_several_paths_are_served_under_the_names_of_their_result_folders(tmp_path):
     for name in ("a", "other", "tree/b"):
         log = log_of(train(tmp_path / name, 4, validate=True))
@@ -33,6 +34,7 @@ def test_several_paths_are_served_under_the_names_of_their_result_folders(tmp_pa
     assert (tmp_path / "a" / "tb").is_dir()
 
 
+@pytest.mark.slow
 def test_view_names_a_mirrored_run_after_its_result_folder(out, tmp_path):
     write_log(out / "log", [{"iteration": 1, "epoch": 0, "reward": 2}])
     words = "view", out, "--out", tmp_path / "mirror", "--port", 0, "--samples", "scalars=5"
@@ -101,6 +103,7 @@ def test_wrong_samples_are_refused(out, samples):
         chainer_tb.launch(out, samples=samples)
 
 
+@pytest.mark.slow
 def test_without_links_the_folder_itself_is_served(out, monkeypatch):
     monkeypatch.setattr("pathlib.Path.symlink_to", lambda *_, **__: throw(PermissionError()))
     write_log(out / "log", entries(1, 2))
@@ -122,6 +125,7 @@ time.sleep(600)
 """
 
 
+@pytest.mark.slow
 def test_the_server_starts_through_a_launcher_and_ends_with_its_killed_owner(out, tmp_path):
     launcher = write_log(tmp_path / "launcher", f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(0o755)

@@ -164,6 +164,7 @@ def test_a_later_pass_reads_only_what_changed_and_waits_for_a_rewrite(out):
     assert_exact(rewritten.parent / "tb", entries(1, 2))
 
 
+@pytest.mark.slow
 def test_follow_keeps_up_with_jobs_and_new_folders(out):
     def shows(name, log):
         write_log(out / name / "log", log)
@@ -181,6 +182,7 @@ def test_follow_keeps_up_with_jobs_and_new_folders(out):
         assert output().splitlines()[-1] == counts(converted=2)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress(out):
     for name in "ab":
         write_log(out / name / "log", entries(1))

@@ -44,6 +44,7 @@ def test_an_unedited_script_killed_and_resumed_is_exact(out):
         eventually(lambda: board.hparams()["tb"]["hparams"]["stop"], 12)
 
 
+@pytest.mark.slow
 def test_a_tensorboardx_loop_killed_and_resumed_is_exact(out):
     python(SCRIPTS / "loop.py", out / "tb", 0, 14, "kill", check=False)
     python(SCRIPTS / "loop.py", out / "tb", 6, 12)
@@ -99,6 +100,7 @@ print(sys.modules["__main__"].__dict__ is globals(), [signal.getsignal(n) for n 
     assert lines == theirs.stderr.splitlines()
 
 
+@pytest.mark.slow
 def test_the_environment_is_read_when_the_script_imports_chainer(tmp_path):
     write_log(tmp_path / "site" / "sitecustomize.py", "print('their own')")
     code = "import os; os.environ['CHAINER_DEBUG'] = '1'; import chainer; print(chainer.is_debug())"
@@ -113,6 +115,7 @@ def test_the_environment_is_read_when_the_script_imports_chainer(tmp_path):
     "given",
     ["trainer.extend(own)", "trainer = Trainer(trainer.updater, stop, 'result', [log, own])"],
 )
+@pytest.mark.slow
 def test_a_script_with_its_own_report_is_left_to_it(tmp_path, given):
     code = f"""import chainer_tb{TRAINER}
 own = chainer_tb.TensorboardReport("epoch", tensorboard_out="own")
@@ -139,6 +142,7 @@ def test_two_trainers_with_one_out_get_a_run_each(tmp_path):
     assert list(config["hparams"]) == ["Trainer"] and config["git"] is None
 
 
+@pytest.mark.slow
 def test_another_rank_writes_nothing_and_says_so_if_it_has_its_own_out(out):
     train(out / "shared", 2)
     before = tree(out / "shared" / "tb")

@@ -56,6 +56,7 @@ print(len(pkgutil.get_data("chainer", "__init__.py")), sys.modules["chainer"].__
         (["-I"], ["-BXdev"]),
     ],
 )
+@pytest.mark.slow
 def test_pythons_own_options_reach_the_script(tmp_path, before, after):
     code = """
 import sys

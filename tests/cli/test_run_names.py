@@ -57,6 +57,7 @@ assert not any(each.join() or each.exitcode for each in jobs)
     assert sorted(lengths(out).values()) == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.slow
 def test_a_snapshot_goes_back_to_its_own_run(out):
     code = """
 for name, stop in ("a", 3), ("b", 4), ("c", 5):

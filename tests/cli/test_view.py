@@ -26,6 +26,7 @@ def url_in(output):
     return eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", output()))[0]
 
 
+@pytest.mark.slow
 def test_launch_takes_a_free_port_when_the_default_is_busy_and_leaves_nothing(out, monkeypatch):
     with busy_port() as port:
         monkeypatch.setattr("chainer_tb._server.server._DEFAULT_PORT", port)
@@ -66,7 +67,9 @@ def test_view_says_how_many_runs_it_found_and_where_it_serves(out, names, first)
         assert output().splitlines() == [first.format(out), second]
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "ending", [pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL]
+)
 def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, ending):
     write_log(out / "log", entries(1, 2))
     browser = write_log(tmp_path / "browser", f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')

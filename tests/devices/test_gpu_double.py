@@ -3,12 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.training import CHAINER, ROOT, child_env, needs
 
 HERE = Path(__file__).parent
 
 
 @needs(CHAINER >= 7, "support for the version of CuPy that the stand-in follows")
+@pytest.mark.slow
 def test_the_gpu_paths_on_a_stand_in_for_cupy():
     """Chainer looks for CuPy when it is imported, so those tests need a process of their own."""
     done = subprocess.run(

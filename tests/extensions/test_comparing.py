@@ -141,6 +141,7 @@ def test_keys_that_measure_the_same_thing_are_overlaid(out):
     } == groups
 
 
+@pytest.mark.slow
 def test_late_keys_reach_the_dashboard_and_leave_it_with_their_branch(out, loader):
     def run(folder, stop, **options):
         late = observing(lambda i: {"val/late": i, "train/late": i} if i > 5 else {})

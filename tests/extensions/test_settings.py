@@ -62,6 +62,7 @@ def test_given_hparams_stand_alone(out, given):
     assert hparams(out) == given
 
 
+@pytest.mark.slow
 def test_links_that_get_their_size_late_are_counted_on_a_live_board(out, loader):
     out.mkdir()
     with serve(out, loader) as board:

@@ -229,6 +229,7 @@ def test_export_gives_a_terminal_no_control_characters_and_no_progress_bar(out):
     assert "a\\x1b[2J\\x9b" in shown and "".join(shown.split()).isprintable()
 
 
+@pytest.mark.slow
 def test_export_keeps_text_as_text_in_utf_8_and_minds_its_output(out):
     log = [{"iteration": i, "=猫()": -1.5} for i in range(20_000)]
     write_log(out / "@run" / "log", log)
