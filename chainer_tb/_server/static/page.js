@@ -11,7 +11,7 @@
 
   function setDefaults() {
     const settings = stored(localStorage, SETTINGS, {});
-    // TensorBoard stores its own defaults for these two, so the first visit has to replace them.
+    // A plain TensorBoard on this port may have stored its defaults, so the first visit sets these.
     if (!localStorage.getItem("chainer_tb.visited")) {
       localStorage.setItem("chainer_tb.visited", "true");
       localStorage.setItem("_ignoreYOutliers", "false");
