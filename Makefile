@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A file of versions to hold, such as those in .ci/stacks.
 STACK ?=
+# The files or folders that `make test` runs. By default, all.
+TESTS ?=
 # The tests start Python many times, and each would compile the package again without its bytecode.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
 	--numprocesses=auto --maxprocesses=4 --dist=worksteal
@@ -14,7 +16,7 @@ demo: $(VENV)/with-mnist,view
 	@echo "In this checkout, that is: $(BIN)/chainer-tb view result"
 
 test: $(VENV)/with-view,test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" $(TESTS)
 
 test-all: $(VENV)/with-view,test
 	$(PYTEST)
