@@ -10,6 +10,7 @@ from chainer.training import Trainer
 
 from .._compat import gpus, internals
 from .._compat.taps import Taps
+from .._dashboards.pages import PROFILE_PAGE
 from .._tfevents.points import GRAPH_KEY
 from .._tracing.hook import Hook
 from .._tracing.links import LinkPaths
@@ -23,7 +24,7 @@ from .stopwatch import FORWARD, OPEN, PARTS, REST, Stopwatch
 from .update_parts import UpdateParts
 from .verdict import verdict_of
 
-_PAGE, _TIMINGS = "profile/links", "profile/functions"
+_TIMINGS = "profile/functions"
 _WARM_UP, _TRACED = 2, 3
 #: The page is written again when the bottleneck's share has moved this much, or at the end less.
 _CHANGE, _LAST_CHANGE = 0.1, 0.02
@@ -188,7 +189,7 @@ class Profiler(Listener):
             self._shown = page
             text = f"<p><strong>{escape(finding)}</strong> {escape(advice)}</p>\n\n"
             text += f"<p>{scope}</p>\n\n{self._trace.tables if self._trace else ''}"
-            reporting.deliver(trainer, {_PAGE: Text(text, markdown=True)})
+            reporting.deliver(trainer, {PROFILE_PAGE: Text(text, markdown=True)})
 
 
 class _Outermost(Listener):

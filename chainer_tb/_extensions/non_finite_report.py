@@ -9,6 +9,7 @@ from chainer.training import Trainer
 
 from .._compat import internals
 from .._compat.taps import Taps
+from .._dashboards.pages import NON_FINITE_PAGE
 from .._diagnosis import batches
 from .._diagnosis.blame import Blame, Diagnosis
 from .._diagnosis.growth import Entry, Growth
@@ -19,8 +20,6 @@ from .._trainer.loop import Listener, ListeningExtension, Loop
 from .._values.text import Text, escape, table
 from .._warnings import WarnOnce
 from .tensorboard_report import require_report
-
-_PAGE = "chainer_tb/non_finite"
 
 
 class NonFiniteReport(ListeningExtension):
@@ -57,7 +56,7 @@ class _NonFiniteListener(Listener):
 
     def begin(self) -> None:
         trainer = self.loop.trainer
-        if not reporting.is_wanted(trainer, _PAGE):
+        if not reporting.is_wanted(trainer, NON_FINITE_PAGE):
             self._remove_taps()
             return
         if self._taps is None:
@@ -145,5 +144,6 @@ class _NonFiniteListener(Listener):
         iteration = self.loop.trainer.updater.iteration
         page = f"<p><strong>{escape(cause)}</strong></p>\n\n<p>{escape(advice)}</p>\n\n"
         page += table([("iteration", iteration), ("not finite", ", ".join(broken)), *facts])
-        reporting.deliver(self.loop.trainer, {_PAGE: Text(page, markdown=True)})
-        self._warn(iteration, f"{cause} {advice} See {_PAGE} under Text, at iteration {iteration}.")
+        reporting.deliver(self.loop.trainer, {NON_FINITE_PAGE: Text(page, markdown=True)})
+        where = f"See {NON_FINITE_PAGE} under Text, at iteration {iteration}."
+        self._warn(iteration, f"{cause} {advice} {where}")

@@ -15,6 +15,7 @@ from chainer.training.extensions import LogReport
 from .._compat import internals
 from .._dashboards.charts import ChartsArgument, check_charts
 from .._dashboards.hparams import plain_hparams
+from .._dashboards.pages import CRASH_PAGE
 from .._files import local_path, token
 from .._recording import status
 from .._recording.curves import Curves
@@ -36,8 +37,6 @@ from .._values.render import KINDS, skip
 from .._values.text import Text
 from .._warnings import WarnOnce, sparing
 from .._writers import sharing
-
-_CRASH = "chainer_tb/crash"
 
 
 class TensorboardReport(LogExtension):
@@ -220,7 +219,7 @@ class TensorboardSink(Sink):
                 # What follows is not part of the state, so a resume sets it aside.
                 self._state, is_saved = self._current(sync=True), True
                 if error is not None and status.is_crash(error):
-                    self._inbox[_CRASH] = reporting.Unthrottled(_page_of(error))
+                    self._inbox[CRASH_PAGE] = reporting.Unthrottled(_page_of(error))
                 self._write(loop.step, self._throttle.is_due)
             if is_open and error is None and self._enabled:
                 self._say_what_was_never_due()

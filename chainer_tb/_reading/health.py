@@ -12,11 +12,10 @@ from typing import Any, NamedTuple, Sequence
 import psutil
 
 from .. import _processes
+from .._dashboards.pages import CRASH_PAGE, NON_FINITE_PAGE
 from .._recording import status
 from .metrics import metrics_among
 from .trials import Trial
-
-CRASH_PAGE, NON_FINITE_PAGE = "chainer_tb/crash", "chainer_tb/non_finite"
 
 #: A stall is a silence of this many times the run's longest gap between two writes.
 _GAPS = 5

@@ -16,11 +16,11 @@ from tensorboard.data import provider
 from tensorboard.plugins import base_plugin
 from werkzeug import wrappers
 
-from .._reading.health import CRASH_PAGE, NON_FINITE_PAGE
+from .._dashboards.pages import CRASH_PAGE, NON_FINITE_PAGE, PROFILE_PAGE
 from .overview import Loaded, Overview
 from .process import Setup
 
-_PAGES = (CRASH_PAGE, NON_FINITE_PAGE, "profile/links")
+_PAGES = (CRASH_PAGE, NON_FINITE_PAGE, PROFILE_PAGE)
 #: All the files that are served. No path comes from a request.
 _FILES = ("links.js", "page.js", "runs.js", "runs.css")
 #: For this many seconds after its start, TensorBoard may still be loading the runs.
