@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import warnings
-from typing import Callable, Hashable, Iterator
+from typing import Callable, Hashable, Iterator, Sequence
 
 
 class ChainerTBWarning(UserWarning):
@@ -22,6 +22,11 @@ def say(message: str) -> None:
     """Prints one line. The output may go to a full disk, which must not stop training."""
     with contextlib.suppress(OSError):
         print(f"chainer_tb: {message}", file=sys.stderr)
+
+
+def listed(keys: Sequence[str]) -> str:
+    """The first five keys, for a message, and how many more there are."""
+    return ", ".join(map(repr, keys[:5])) + (f" and {len(keys) - 5} more" if keys[5:] else "")
 
 
 @contextlib.contextmanager

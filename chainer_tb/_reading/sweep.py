@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any, Collection, NamedTuple, Sequence
 
-from .._warnings import WarnOnce
+from .._warnings import WarnOnce, listed
 from . import metrics
 from .health import health_of
 from .hparam_columns import hparam_columns
@@ -126,7 +126,7 @@ class Sweep:
             key = choice.tag
             if choice.doubt:
                 guesses["by"] = f"{choice.doubt}. Ranking by {key!r} is a guess" + (
-                    f", beside {_listed(choice.others)}." if choice.others else "."
+                    f", beside {listed(choice.others)}." if choice.others else "."
                 )
         if key is None or not any(trial.find(key) for trial in self._trials):
             key, direction, problem = None, None, _say_what_there_is(by, uses)
@@ -179,8 +179,4 @@ def _say_what_there_is(by: str | None, keys: Collection[str]) -> str:
         return ""
     problem = "No key is called a loss or a score" if by is None else f"No run has {by!r}"
     close = difflib.get_close_matches(by or "", keys, 5, 0.4) or metrics.leading(keys, 5)
-    return f"{problem}. Compare by one such as {_listed(close or sorted(keys))}."
-
-
-def _listed(keys: list[str]) -> str:
-    return ", ".join(map(repr, keys[:5])) + (f" and {len(keys) - 5} more" if keys[5:] else "")
+    return f"{problem}. Compare by one such as {listed(close or sorted(keys))}."

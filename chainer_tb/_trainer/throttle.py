@@ -11,7 +11,7 @@ from .._selection import Selection
 from .._values.base import Value
 from .._values.embedding import Embedding
 from .._values.render import KINDS
-from .._warnings import WarnOnce
+from .._warnings import WarnOnce, listed
 from .reporting import Unthrottled
 from .triggers import Schedule, TriggerArgument, say_unfired
 
@@ -98,8 +98,7 @@ class Throttle:
         for rule in self._rules:
             keys, rule.unserved = sorted(filter(lacks, rule.unserved)), set()
             if keys:
-                more = f" and {len(keys) - 5} more" * (len(keys) > 5)
-                say_unfired(", ".join(map(repr, keys[:5])) + more, rule.schedule)
+                say_unfired(listed(keys), rule.schedule)
 
     def _rule(self, key: str, value: object) -> _Rule | None:
         signature = key, type(value)
