@@ -26,7 +26,8 @@ class Converter:
     """Remembers each log's size and time, so that a later pass reads only what changed.
 
     Args:
-        is_viewing: A log whose run has events of its own is then no news, and is not counted.
+        is_viewing: Leaves out, without a message or a count, each log whose folder has events from
+            a training run.
     """
 
     def __init__(

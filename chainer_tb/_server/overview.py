@@ -69,10 +69,17 @@ class Overview:
             for row, *values in zip(rows, *(cells for _, cells in columns)):
                 row["cells"] = list(map(_cell, values))
             notes = [table.problem, *table.guesses.values(), *self._warnings[:_MAX_WARNINGS]]
-            shown = {"title": table.title, "by": table.by, "direction": table.direction}
-            shown_too = {"keys": table.keys, "pins": _pins(table), "notes": [*filter(None, notes)]}
-            names = [name for name, _ in columns]
-            return json.dumps({**shown, **shown_too, "columns": names, "rows": rows})
+            shown = {
+                "title": table.title,
+                "by": table.by,
+                "direction": table.direction,
+                "keys": table.keys,
+                "pins": _pins(table),
+                "notes": [*filter(None, notes)],
+                "columns": [name for name, _ in columns],
+                "rows": rows,
+            }
+            return json.dumps(shown)
 
     def _table(self, by: str | None, direction: str | None) -> Table:
         if time.monotonic() >= self._due:

@@ -52,7 +52,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return {route: wrappers.Request.application(serve) for route, serve in routes.items()}
 
     def quick_summary(self) -> dict[str, Any]:
-        """For a page that is being opened. It may lack all that needs the runs to be read."""
+        """For a page that is being opened. If the runs are slow to read, it leaves them out."""
         summary = self._about_server()
         read: list[dict[str, Any]] = []
         reader = threading.Thread(target=lambda: read.append(self._overview.summary()), daemon=True)

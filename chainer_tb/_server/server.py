@@ -160,8 +160,9 @@ class Server:
                 if change is Change.REMOVED:
                     self._version = uuid.uuid4().hex
                 self._start(urllib.parse.urlsplit(self.url).port or 80)
-                is_news = change is Change.REMOVED or not has_copies
-                if is_news and not self._is_closed.is_set():
+                # A mirror may replace files every minute, so only its first copy gets a message.
+                needs_message = change is Change.REMOVED or not has_copies
+                if needs_message and not self._is_closed.is_set():
                     say(f"TensorBoard at {self.url} has restarted, {_REASONS[change]}")
                 change, has_copies = Change.FOLLOWED, has_copies or change is Change.COPIED
         except (OSError, RuntimeError) as error:

@@ -19,8 +19,9 @@ _Files = List[Tuple[str, int, int]]
 
 
 class Change(enum.IntEnum):
-    """TensorBoard follows new runs and appended bytes, and nothing else."""
+    """What happened to the runs' files. TensorBoard needs a restart after all but the first."""
 
+    #: There are only new runs and appended bytes, which TensorBoard reads by itself.
     FOLLOWED = 0
     #: A file was replaced by a copy that is no shorter. TensorBoard keeps the old one open.
     COPIED = 1
@@ -53,7 +54,7 @@ class Shelf:
         return any(os.path.exists(folder / PROJECTOR_CONFIG) for folder in self._files)
 
     def update(self) -> Change:
-        """Links the runs that are new. Returns the worst that has happened since the last call."""
+        """Links the runs that are new. Returns the highest `Change` since the last call."""
         found = {folder: _stat(folder, names) for folder, names in find_runs(self.folders).items()}
         names = name_outermost(found, self.root, self._label)
         changes = [Change.FOLLOWED if self._links.items() <= names.items() else Change.REMOVED]

@@ -58,7 +58,7 @@ class Value:
     _max_bytes: ClassVar[int] = MAX_MEDIA_BYTES
 
     def _encode(self, tag: str, note: Note) -> bytes:
-        """The body of the event, or nothing. Raises ValueError with a message for the user."""
+        """The event's body, empty to write none. Raises ValueError with a message for the user."""
         raise NotImplementedError
 
     def _render(self, tag: str, note: Note) -> Rendered:
