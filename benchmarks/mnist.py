@@ -15,7 +15,7 @@ from typing import Any, Iterator
 from unittest import mock
 
 import chainer_tb
-from chainer_tb._unedited.saved_images import SavedImages  # Only the command adds it.
+from chainer_tb._chainer.unedited.saved_images import SavedImages  # Only the command adds it.
 
 import chainer
 import numpy as np

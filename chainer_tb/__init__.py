@@ -3,36 +3,36 @@
 From Python 3.12, import this before `chainer`, which cannot be imported there by itself.
 """
 
-from . import _compat  # noqa: F401 (It makes Chainer importable, so it comes first.)
+from ._chainer import compat  # noqa: F401 (It makes Chainer importable, so it comes first.)
 
 # isort: split
 from . import embedding, utils
-from ._extensions.csv_report import CSVReport
-from ._extensions.forward_log import ForwardLog
-from ._extensions.model_graph import ModelGraph
-from ._extensions.non_finite_report import NonFiniteReport
-from ._extensions.observation_statistics import ObservationStatistics
-from ._extensions.parameter_histograms import ParameterHistograms
-from ._extensions.profile_report import ProfileReport
-from ._extensions.tensorboard_report import TensorboardReport
-from ._reading.ranking import compare
-from ._reading.table import read
-from ._server.server import launch
-from ._tracing.scopes import NodeName, name_scope, within_name_scope
-from ._trainer.reporting import report
-from ._values.audio import Audio
-from ._values.embedding import Embedding
-from ._values.figure import Figure
-from ._values.histogram import Histogram
-from ._values.image import Image
-from ._values.mesh import Mesh
-from ._values.pr_curve import PRCurve
-from ._values.text import Text
-from ._values.video import Video
-from ._warnings import ChainerTBWarning
-from ._writers.global_writer import GlobalSummaryWriter
-from ._writers.summary_writer import SummaryWriter
-from ._writers.writer import Writer
+from ._base.warnings import ChainerTBWarning
+from ._chainer.extensions.csv_report import CSVReport
+from ._chainer.extensions.forward_log import ForwardLog
+from ._chainer.extensions.model_graph import ModelGraph
+from ._chainer.extensions.non_finite_report import NonFiniteReport
+from ._chainer.extensions.observation_statistics import ObservationStatistics
+from ._chainer.extensions.parameter_histograms import ParameterHistograms
+from ._chainer.extensions.profile_report import ProfileReport
+from ._chainer.extensions.tensorboard_report import TensorboardReport
+from ._chainer.tracing.scopes import NodeName, name_scope, within_name_scope
+from ._chainer.trainer.reporting import report
+from ._record.values.audio import Audio
+from ._record.values.embedding import Embedding
+from ._record.values.figure import Figure
+from ._record.values.histogram import Histogram
+from ._record.values.image import Image
+from ._record.values.mesh import Mesh
+from ._record.values.pr_curve import PRCurve
+from ._record.values.text import Text
+from ._record.values.video import Video
+from ._record.writers.global_writer import GlobalSummaryWriter
+from ._record.writers.summary_writer import SummaryWriter
+from ._record.writers.writer import Writer
+from ._view.reading.ranking import compare
+from ._view.reading.table import read
+from ._view.server.server import launch
 
 __all__ = [
     "Audio",

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ._writers.summary_writer import SummaryWriter
+from ._record.writers.summary_writer import SummaryWriter
 
 __all__ = ["add_embedding"]
 

@@ -5,6 +5,6 @@ Example::
     from chainer_tb.utils import make_grid
 """
 
-from ._writers.grids import make_grid
+from ._record.writers.grids import make_grid
 
 __all__ = ["make_grid"]

@@ -6,8 +6,8 @@ import textwrap
 import unicodedata
 from typing import Any, Collection, Mapping, Sequence
 
-from .._cells import short_text
-from .._numbers import is_number
+from .._base.cells import short_text
+from .._base.numbers import is_number
 from .console import printable
 
 _GAP = "  "

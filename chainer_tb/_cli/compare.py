@@ -7,8 +7,8 @@ import shutil
 import sys
 from typing import Any
 
-from .._reading.ranking import rank
-from .._reading.sweep import FIRST_COLUMNS, LAST_COLUMNS, Table
+from .._view.reading.ranking import rank
+from .._view.reading.sweep import FIRST_COLUMNS, LAST_COLUMNS, Table
 from . import options
 from .columns import fitted
 from .console import Console

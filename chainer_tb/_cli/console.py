@@ -11,8 +11,8 @@ import shutil
 import sys
 from typing import Callable, Iterable, TextIO
 
-from .._cells import cell
-from .._warnings import WarnOnce
+from .._base.cells import cell
+from .._base.warnings import WarnOnce
 
 _BAR = 24
 

@@ -6,8 +6,8 @@ import argparse
 import signal
 from typing import Any, Callable
 
-from .._logfiles.discovery import LOG_NAMES, root_of
-from .._selection import Selection
+from .._base.selection import Selection
+from .._view.logfiles.discovery import LOG_NAMES, root_of
 from . import options
 from .console import Console
 from .converter import Converter

@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 from typing import Callable, Sequence
 
-from .._logfiles.conversion import convert
-from .._logfiles.discovery import Source, choose_run, find_sources
-from .._logfiles.log_file import ARGS_NAMES
-from .._logfiles.parsing import BadFileError, NotALogError
-from .._selection import Selection
-from .._store.lock import BusyError
-from .._warnings import WarnOnce
+from .._base.selection import Selection
+from .._base.warnings import WarnOnce
+from .._record.store.lock import BusyError
+from .._view.logfiles.conversion import convert
+from .._view.logfiles.discovery import Source, choose_run, find_sources
+from .._view.logfiles.log_file import ARGS_NAMES
+from .._view.logfiles.parsing import BadFileError, NotALogError
 from .console import Console
 
 _OUTCOMES = ("converted", "unchanged", "skipped", "failed")

@@ -6,8 +6,8 @@ import argparse
 import sys
 from typing import Any, Iterator, Sequence
 
-from .._reading.table import COLUMNS, read_runs
-from .._selection import Selection
+from .._base.selection import Selection
+from .._view.reading.table import COLUMNS, read_runs
 from . import options
 from .console import Console
 

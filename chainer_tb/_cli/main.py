@@ -7,7 +7,7 @@ import re
 import sys
 from typing import NoReturn, Sequence
 
-from .._version import VERSION
+from .._base.version import VERSION
 from . import compare, convert, export, run, view, watch
 from .console import Console
 

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._files import local_path
-from .._server.server import SAMPLES, check_samples
+from .._base.files import local_path
+from .._view.server.server import SAMPLES, check_samples
 
 
 def path(text: str) -> Path:

@@ -15,8 +15,8 @@ from typing import Any, Sequence
 
 import psutil
 
-from .._compat.internals import interpreter_options
-from .._files import token
+from .._base.files import token
+from .._chainer.compat.internals import interpreter_options
 from .console import Console
 from .options import add_server_options, server_options
 
@@ -113,7 +113,7 @@ def _run(args: argparse.Namespace, console: Console) -> int:
         "python": [sys.prefix, sys.hexversion],
         "package_parent": str(_PACKAGE.parent),
     }
-    path = [str(_PACKAGE / "_unedited" / "startup"), os.environ.get("PYTHONPATH")]
+    path = [str(_PACKAGE / "_chainer" / "unedited" / "startup"), os.environ.get("PYTHONPATH")]
     environment = {
         **os.environ,
         "CHAINER_TB_RUN": json.dumps(settings),

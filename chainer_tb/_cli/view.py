@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from .._logfiles.discovery import root_of
-from .._server.server import Server
+from .._view.logfiles.discovery import root_of
+from .._view.server.server import Server
 from . import options
 from .console import Console
 from .convert import add_conversion_options, converting

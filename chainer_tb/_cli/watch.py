@@ -10,9 +10,9 @@ import sys
 import time
 from typing import Any
 
-from .._reading.news import News
-from .._reading.sweep import Row, Sweep, Table
-from .._warnings import WarnOnce
+from .._base.warnings import WarnOnce
+from .._view.reading.news import News
+from .._view.reading.sweep import Row, Sweep, Table
 from . import options
 from .columns import wrapped
 from .compare import guesses_of, lines_of

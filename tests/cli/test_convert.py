@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 from chainer_tb import TensorboardReport
+from chainer_tb._base.selection import Selection
 from chainer_tb._cli.console import Console
 from chainer_tb._cli.converter import Converter
-from chainer_tb._selection import Selection
 
 import pytest
 

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from chainer_tb._logfiles import parsing
+from chainer_tb._view.logfiles import parsing
 
 import pytest
 from hypothesis import given

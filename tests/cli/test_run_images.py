@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from chainer_tb import TensorboardReport
-from chainer_tb._unedited.saved_images import SavedImages
+from chainer_tb._chainer.unedited.saved_images import SavedImages
 
 import PIL.Image
 import PIL.ImageFile

@@ -1,8 +1,8 @@
 """Under chainer-tb run, there is something to see even if an epoch outlasts the run."""
 
 from chainer_tb import ParameterHistograms, TensorboardReport
-from chainer_tb._trainer.triggers import Schedule
-from chainer_tb._unedited.period import Period
+from chainer_tb._chainer.trainer.triggers import Schedule
+from chainer_tb._chainer.unedited.period import Period
 
 import chainer
 import pytest

@@ -4,8 +4,8 @@ import argparse
 import json
 import sys
 
-from chainer_tb._unedited.arguments import hparams_of
-from chainer_tb._warnings import WarnOnce
+from chainer_tb._base.warnings import WarnOnce
+from chainer_tb._chainer.unedited.arguments import hparams_of
 
 import pytest
 

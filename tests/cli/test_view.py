@@ -29,7 +29,7 @@ def url_in(output):
 @pytest.mark.slow
 def test_launch_takes_a_free_port_when_the_default_is_busy_and_leaves_nothing(out, monkeypatch):
     with busy_port() as port:
-        monkeypatch.setattr("chainer_tb._server.server._DEFAULT_PORT", port)
+        monkeypatch.setattr("chainer_tb._view.server.server._DEFAULT_PORT", port)
         with chainer_tb.launch(out) as server:
             assert server.url.startswith("http://127.0.0.1:") and f":{port}/" not in server.url
             in_child(server.close)

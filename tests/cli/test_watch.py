@@ -12,7 +12,7 @@ import threading
 import time
 
 import chainer_tb
-from chainer_tb._reading.sweep import Sweep
+from chainer_tb._view.reading.sweep import Sweep
 
 import chainer
 import numpy as np

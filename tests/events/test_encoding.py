@@ -1,6 +1,6 @@
-from chainer_tb._numbers import MAX_STEP
-from chainer_tb._store import history
-from chainer_tb._tfevents import encoding, records
+from chainer_tb._base.numbers import MAX_STEP
+from chainer_tb._record.store import history
+from chainer_tb._record.tfevents import encoding, records
 
 import numpy as np
 from hypothesis import given

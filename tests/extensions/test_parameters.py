@@ -119,7 +119,7 @@ def test_each_optimizer_has_global_norms_that_ignore_include(out):
 
 
 def test_a_histogram_that_is_held_back_is_not_computed(out, monkeypatch):
-    monkeypatch.setattr("chainer_tb._values.binning.count", pytest.fail)
+    monkeypatch.setattr("chainer_tb._record.values.binning.count", pytest.fail)
     train(out, 8, TensorboardReport(triggers={Histogram: (9, "epoch")}), ParameterHistograms())
     assert steps(out / "tb", "main/predictor/l1/W/data/norm") == [4, 8]
 

@@ -12,15 +12,7 @@ from chainer.serializers import NpzDeserializer
 from tests.extensions.test_failures import noise, quiet_log
 from tests.support import events
 from tests.support.events import assert_exact, charts, scalars, steps
-from tests.support.training import (
-    at,
-    caught,
-    disk_limit,
-    make_trainer,
-    reporter,
-    saved,
-    throw,
-)
+from tests.support.training import at, caught, disk_limit, make_trainer, reporter, saved, throw
 from tests.values.test_embedding import listed
 
 
@@ -144,7 +136,7 @@ def test_ctrl_c_loses_nothing_that_waited_and_begins_no_new_start(out, monkeypat
             for step in 3, 4:
                 writer.write({"x": 1, "y": 1}, step)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(f"chainer_tb._files.{where}", lambda *_: throw(KeyboardInterrupt))
+            patch.setattr(f"chainer_tb._base.files.{where}", lambda *_: throw(KeyboardInterrupt))
             writer.write({"x": 1}, 5)
         with caught():
             writer.write({"x": 2, "y": 2}, 2)

@@ -86,7 +86,9 @@ def test_the_fast_path_equals_a_plain_loop(tmp_path, seed):
     for name in range(draw.randint(1, 3)):
         data = b"".join(map(record, payloads(draw)))
         (tmp_path / f"events.out.tfevents.{name}").write_bytes(data)
-    with mock.patch("chainer_tb._reading.blocks._BLOCK_BYTES", draw.choice([2000, 9000, 10**6])):
+    with mock.patch(
+        "chainer_tb._view.reading.blocks._BLOCK_BYTES", draw.choice([2000, 9000, 10**6])
+    ):
         table = chainer_tb.read(tmp_path)
     found = zip(*(table[column].tolist() for column in table.columns[1:]))
     assert list(map(repr, found)) == list(map(repr, plain_loop(tmp_path)))

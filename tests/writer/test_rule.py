@@ -18,8 +18,8 @@ def timing(request, monkeypatch):
     """A long history puts edits off. That must not change the result."""
     monkeypatch.setattr("os.fsync", lambda _: None)  # Only for speed.
     if request.param == "edits put off":
-        monkeypatch.setattr("chainer_tb._recording.step_policy._EDIT_BUDGET_BYTES", 0)
-        monkeypatch.setattr("chainer_tb._recording.step_policy._EDIT_SPACING", 10**9)
+        monkeypatch.setattr("chainer_tb._record.step_policy._EDIT_BUDGET_BYTES", 0)
+        monkeypatch.setattr("chainer_tb._record.step_policy._EDIT_SPACING", 10**9)
 
 
 def points_in(found):

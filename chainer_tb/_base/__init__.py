@@ -1,0 +1,1 @@
+"""What every other folder uses: warnings, files, names, numbers and arrays."""

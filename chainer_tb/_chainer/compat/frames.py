@@ -1,0 +1,121 @@
+"""What Chainer's function hooks do not show, read from the frames that called them.
+
+In a hook, `function.inputs` is not set yet and outputs are not given. A link that overrides
+`__call__` bypasses `LinkHook`, which Chainer 4 lacks anyway.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Any, Callable, Iterator
+
+import chainer
+import numpy as np
+
+from ..._base.arrays import ARRAY_TYPES
+
+_APPLY = chainer.FunctionNode.apply.__code__
+_RUN = chainer.training.Trainer.run.__code__
+_BACKWARDS = {
+    function.__code__
+    for function in (
+        chainer.Variable.backward,
+        chainer.grad,
+        getattr(chainer, "backward", chainer.grad),
+    )
+}
+_CHAINER = os.path.dirname(chainer.__file__) + os.sep
+_OURS = str(Path(__file__).parents[2]) + os.sep
+
+
+class Application:
+    """The `FunctionNode.apply` that is calling a forward hook. Do not keep it past the hook."""
+
+    def __init__(self) -> None:
+        frame: Any = sys._getframe(1)
+        while frame.f_code is not _APPLY:
+            frame = frame.f_back
+        self._frame: FrameType = frame
+
+    def arrays(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """After the forward: the inputs, as Variables or arrays, and the output arrays."""
+        known = self._frame.f_locals
+        return tuple(known.get("input_vars") or known["inputs"]), known["outputs"]
+
+    def is_in_backward(self) -> bool:
+        """Whether a backward pass is adding up gradients, which it does between its steps."""
+        frame = self._frame.f_back
+        while frame is not None and frame.f_code.co_filename.startswith(_CHAINER):
+            if frame.f_code.co_name in ("backward", "grad") and frame.f_code in _BACKWARDS:
+                return True
+            frame = frame.f_back
+        return False
+
+    def links(self) -> Iterator[chainer.Link]:
+        """The links whose methods are running, innermost first."""
+        frame = self._frame.f_back
+        while frame is not None and frame.f_code is not _RUN:
+            link = _link_of(frame)
+            if link is not None:
+                yield link
+            frame = frame.f_back
+
+    def links_and_line(
+        self, is_known: Callable[[chainer.Link], object]
+    ) -> tuple[list[chainer.Link], tuple[str, int] | None]:
+        """Those links, at least up to a known one, and the innermost line of the user's model.
+
+        A line that only calls a model made of Chainer's own links, such as a Sequential, is none.
+        """
+        links: list[chainer.Link] = []
+        line, inside_line = None, 0
+        frame = self._frame.f_back
+        while frame is not None and frame.f_code is not _RUN:
+            code = frame.f_code
+            if line is None and not code.co_filename.startswith((_CHAINER, _OURS)):
+                line, inside_line = (code.co_filename, frame.f_lineno), len(links)
+            link = _link_of(frame)
+            if link is not None:
+                links.append(link)
+                if line is not None and is_known(link):
+                    break
+            frame = frame.f_back
+        return links, None if links and inside_line == len(links) else line
+
+
+def _link_of(frame: FrameType) -> chainer.Link | None:
+    code = frame.f_code
+    if code.co_argcount and code.co_varnames[0] == "self":
+        owner = frame.f_locals.get("self")
+        if isinstance(owner, chainer.Link):
+            return owner
+    return None
+
+
+def function_name(function: chainer.FunctionNode) -> str:
+    """An old-style Function runs inside an adapter."""
+    return type(getattr(function, "function", function)).__name__
+
+
+def constants_of(function: chainer.FunctionNode) -> list[Any]:
+    """The arrays that a function reads besides its inputs, such as the array in ``x + array``."""
+    if not type(function).__module__.startswith("chainer."):
+        return []
+    found = (getattr(function, name, None) for name in ("value", "class_weight"))
+    arrays = (
+        np.asarray(each) if isinstance(each, (float, np.floating)) else each for each in found
+    )
+    return [each for each in arrays if isinstance(each, ARRAY_TYPES)]
+
+
+def outputs_kept_by(function: chainer.FunctionNode) -> tuple[Any, ...]:
+    """The output arrays that its backward step reads."""
+    return function._retained_output_data or ()
+
+
+def variable_of(node: Any) -> chainer.Variable | None:
+    """The Variable of a graph's node, while something keeps it alive."""
+    return node._variable()

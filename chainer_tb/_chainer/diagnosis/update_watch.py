@@ -1,0 +1,148 @@
+"""Gathers what one update of a trainer did to its numbers."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+import chainer
+from chainer.training import Trainer
+
+from ..._base import arrays
+from ..compat import internals
+from ..tracing.links import LinkPaths
+from .batches import Batch
+from .checkpoints import Checkpoint, Measured, Moment
+from .flow import Flow
+from .ranges import Range, quick_size
+
+_STATISTICS = ("avg_mean", "avg_var")
+
+
+class Model:
+    """The arrays that a trainer's optimizers look after, by path."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.paths = LinkPaths.of_trainer(trainer)
+        self.optimizers = internals.actual_optimizers(trainer.updater)
+        self.parameters = {
+            name: [(self.paths.get(p) or name + path, p) for path, p in each.target.namedparams()]
+            for name, each in self.optimizers.items()
+        }
+        self.ends_with_optimizer = internals.ends_with_optimizer(trainer.updater)
+        self._normalizers = [
+            (path, link) for path, link in self.paths.links.items() if hasattr(link, "avg_var")
+        ]
+
+    def weights(self, optimizer: str) -> Measured:
+        return Measured((path, arrays.raw_array_of(p)) for path, p in self.parameters[optimizer])
+
+    def gradients(self, optimizer: str, only: Any = None) -> Measured:
+        """Those that the optimizer uses, or that of them whose paths are in `only`."""
+        # An overflow that dynamic loss scaling has skipped is part of how that works.
+        if arrays.skipped_update(self.optimizers[optimizer]):
+            return Measured()
+        return Measured(
+            (path, each.grad_var)
+            for path, each in self.parameters[optimizer]
+            if (only is None or path in only) and arrays.has_gradient_in_use(each)
+        )
+
+    def statistics(self) -> Measured:
+        """The running statistics of BatchNormalization."""
+        pairs = ((path, link, name) for path, link in self._normalizers for name in _STATISTICS)
+        return Measured((f"{path}/{name}", getattr(link, name, None)) for path, link, name in pairs)
+
+
+class UpdateWatch:
+    """Its methods are called in the order of the update's events.
+
+    Attributes:
+        converted: What the converter returned.
+        losses: The losses that may not be finite.
+        loss: The size of the largest of the others.
+        gradients: Those that backward passes made suspects of, as the update left them.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.flow = model, Flow(model.paths)
+        self.batches: list[Batch] = []
+        self.converted: list[Any] = []
+        self.losses: list[Range] = []
+        self.loss: float | None = None
+        self.checkpoints: list[Checkpoint] = []
+        self.gradients: dict[str, Range] = {}
+        self.statistics_before = self.statistics = model.statistics()
+
+    def note_loss(self, loss: Any) -> None:
+        size = quick_size(loss)
+        if size is None:
+            self.losses.append(self.flow.range_of(loss))
+        self.loss = max(self.loss or 0.0, size or 0.0)
+
+    def note_hooks(self, name: str, timing: str, is_done: bool) -> None:
+        """An optimizer calls its first hooks, then its update rule, and then its last hooks."""
+        has_hooks = bool(internals.hooks_of(self.model.optimizers[name]))
+        if is_done and not has_hooks:
+            return
+        if timing == "pre":
+            moment = Moment.AFTER_FIRST_HOOKS if is_done else Moment.BEFORE_OPTIMIZER
+        else:
+            moment = Moment.AFTER_LAST_HOOKS if is_done else Moment.AFTER_RULE
+        weights, gradients = self.model.weights(name), None
+        if moment is Moment.AFTER_RULE:
+            gradients = self.model.gradients(name, weights.suspects)
+        elif moment is Moment.BEFORE_OPTIMIZER and has_hooks:
+            gradients = self.model.gradients(name)
+        self.checkpoints.append(Checkpoint(moment, name, weights, len(self.flow.made), gradients))
+
+    def finish(self, trainer: Trainer) -> bool:
+        """Returns whether everything is finite. It waits for each GPU once."""
+        model = self.model
+        if self.loss is None:  # No backward pass was seen.
+            for name in model.optimizers:
+                reported = trainer.observation.get(f"{name}/loss")
+                if isinstance(reported, (chainer.Variable, *arrays.ARRAY_TYPES)):
+                    self.note_loss(reported)
+        is_measured = self.checkpoints and model.ends_with_optimizer
+        made = len(self.flow.made)
+        is_skipped = any(map(arrays.skipped_update, model.optimizers.values()))
+        for name in model.optimizers:
+            if not is_measured or name != self.checkpoints[-1].optimizer:
+                self.checkpoints.append(Checkpoint(Moment.END, name, model.weights(name), made))
+            if self.flow.gradients and not is_skipped:
+                self.gradients.update(model.gradients(name, self.flow.gradients).suspects)
+        self.statistics = model.statistics()
+        suspects = list(self._suspects())
+        if not suspects:
+            return True
+        Range.fetch(suspects)
+        self.loss = max([self.loss or 0.0, *(e.size for e in self.losses if not e.badness)])
+        return not self.broken()
+
+    def broken(self) -> list[str]:
+        """What the update ended with that is not finite."""
+        last = {each.optimizer: each.weights for each in self.checkpoints}
+        parts = ["the loss"] * any(each.badness for each in self.losses)
+        for kind, paths in {
+            "the gradient of ": [path for path, each in self.gradients.items() if each.badness],
+            "the weights of ": [path for each in last.values() for path in each.bad],
+            "": list(self.statistics.bad),
+        }.items():
+            more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+            parts += [kind + paths[0] + more] if paths else []
+        return parts
+
+    def sizes(self) -> tuple[float, float]:
+        """That of the weights before the optimizers ran, and after."""
+        before: dict[str, float] = {}
+        after: dict[str, float] = {}
+        for each in self.checkpoints:
+            if each.moment is not Moment.END or each.optimizer not in after:
+                after[each.optimizer] = 0.0 if each.weights.bad else each.weights.size
+                before.setdefault(each.optimizer, after[each.optimizer])
+        return max(before.values(), default=0.0), max(after.values(), default=0.0)
+
+    def _suspects(self) -> Iterator[Range]:
+        yield from (*self.losses, *self.gradients.values(), *self.statistics.suspects.values())
+        for each in self.checkpoints:
+            yield from each.weights.suspects.values()

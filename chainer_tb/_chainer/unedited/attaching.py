@@ -1,0 +1,93 @@
+"""Gives every Trainer of a script our extensions as it is made, so that `load_npz` finds them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, Iterator
+
+import chainer
+from chainer.training import Trainer
+
+from ..._base.warnings import WarnOnce, ignore_general_errors, say
+from ..compat import internals
+from ..extensions.model_graph import ModelGraph
+from ..extensions.non_finite_report import NonFiniteReport
+from ..extensions.parameter_histograms import ParameterHistograms
+from ..extensions.profile_report import ProfileReport
+from ..extensions.tensorboard_report import TensorboardReport
+from ..trainer.loop import own_attributes
+from ..trainer.settings import Settings
+from ..trainer.triggers import Schedule
+from .any_log import AnyLog
+from .arguments import hparams_of
+from .period import Period
+from .run_names import NumberedRuns
+from .saved_images import SavedImages
+from .start import ADDED, Start
+
+
+def install(script: Any) -> None:
+    """`script` is the start-up hook's `Script`."""
+    make, extend = Trainer.__init__, Trainer.extend
+    warn, hint, settings = WarnOnce(), WarnOnce(say), script.settings
+
+    def attach(trainer: Trainer) -> None:
+        present = {type(extension) for extension in internals.extensions_of(trainer)}
+        ours = list(_asked_for(settings))
+        if not any(issubclass(kind, TensorboardReport) for kind in present):
+            report = TensorboardReport(
+                log_report=AnyLog(settings["every"]),
+                tensorboard_out=NumberedRuns(tuple(settings["launch"])),
+                hparams=Settings(hparams_of(script.parses, sys.argv[1:], warn), records=True),
+                enabled=None if settings["is_rank_zero"] else False,
+            )
+            ours += [report, ModelGraph()]
+        ours.append(Start(settings, script.note_trainer, hint))
+        added = vars(trainer)[ADDED] = [each for each in ours if type(each) not in present]
+        for extension in added:
+            extend(trainer, extension)
+
+    @functools.wraps(make)
+    def make_and_attach(trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+        make(trainer, *args, **kwargs)
+        attach(trainer)
+
+    @functools.wraps(extend)
+    def give_way_and_extend(trainer: Trainer, extension: Any, *args: Any, **kwargs: Any) -> None:
+        """The script's own extension replaces ours, under the name that it would have had."""
+        for added in getattr(trainer, ADDED, ()):
+            takes_graph = isinstance(extension, TensorboardReport) and type(added) is ModelGraph
+            if takes_graph or isinstance(extension, type(added)):
+                internals.remove_extension(trainer, added)
+        extend(trainer, extension, *args, **kwargs)
+
+    def unpickle_and_attach(trainer: Trainer, state: dict[str, Any]) -> None:
+        vars(trainer).update(state)
+        attach(trainer)
+
+    Trainer.__init__, Trainer.extend = make_and_attach, give_way_and_extend
+    # A pickle is what it would be without us, so it also loads under plain Python.
+    Trainer.__getstate__, Trainer.__setstate__ = _state_without_ours, unpickle_and_attach
+    chainer.Reporter.__getstate__ = own_attributes
+    ignore_general_errors()
+
+
+def _asked_for(settings: dict[str, Any]) -> Iterator[chainer.training.Extension]:
+    """The extensions that the command's flags add."""
+    if settings["histograms"]:
+        histograms = ParameterHistograms()
+        histograms.trigger = Schedule(Period(settings["every"]))
+        yield histograms
+    if settings["profile"]:
+        yield ProfileReport(trigger=Period(settings["every"]))
+    if settings["non_finite"]:
+        yield NonFiniteReport()
+    if settings["images"]:
+        yield SavedImages(settings["images"])
+
+
+def _state_without_ours(trainer: Trainer) -> dict[str, Any]:
+    state = internals.attributes_without(trainer, getattr(trainer, ADDED, ()))
+    state.pop(ADDED, None)
+    return state

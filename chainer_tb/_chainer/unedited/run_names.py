@@ -1,0 +1,114 @@
+"""Gives each Trainer of a script a run of its own: `tb`, `tb-2` and so on.
+
+A launch is one `chainer-tb run`, with all its child processes. The lock guards a run only while
+it trains. So a launch also leaves a claim in `tb`, which keeps that run from being replaced for as
+long as the launch lasts.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from pathlib import Path
+from typing import Callable, Iterator
+
+from ..._base import processes as _processes
+from ..._base.files import names_in, remove, token
+from ..._base.warnings import WarnOnce, say
+from ..._record.store.folder import RunFolder
+from ..._record.store.history import History
+from ..._record.store.lock import LOCK_NAME, BusyError, Lock
+from ..._record.writers import sharing
+from ..trainer.destination import Destination
+
+_FIRST = "tb"
+_NUMBERED = re.compile(r"tb-([1-9][0-9]*)")
+_CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+")
+
+
+class NumberedRuns(Destination):
+    """Chooses the folder when training begins, since a snapshot may be loaded until then.
+
+    Args:
+        launch: The id of the launch's first process, and the second in which that started.
+    """
+
+    def __init__(self, launch: tuple[int, int]) -> None:
+        super().__init__(Path(_FIRST))
+        self._launch = launch
+
+    def check(self, out: Path) -> None:
+        pass
+
+    def open(self, out: Path, history: History, open_folder: Callable[[Path], None]) -> bool:
+        try:
+            for folder in self._choices(out, history):
+                with contextlib.suppress(BusyError):
+                    open_folder(folder)
+                    break
+        except OSError as error:  # Plain Python would have run the script.
+            WarnOnce()("out", f"Training goes on, but no run is written in {out}: {error}")
+            return False
+        if folder.name != _FIRST:
+            say(f"this Trainer's run is {folder}")
+        return True
+
+    def _choices(self, out: Path, history: History) -> Iterator[Path]:
+        numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, names_in(out)) if found]
+        first = out / _FIRST
+        folders = [first, *(out / f"tb-{number}" for number in sorted(numbers))]
+        own = next((each for each in folders if RunFolder(each).has_any(history)), None)
+        if own == first:
+            self._claim(first)
+        if own is not None:
+            yield own
+        elif self._take_first(first, is_study=bool(numbers)):
+            yield first
+        for number in itertools.count(max(numbers, default=1) + 1):
+            try:
+                (out / f"tb-{number}").mkdir()  # Of several processes, only one succeeds.
+            except FileExistsError:
+                continue
+            yield out / f"tb-{number}"
+
+    def _take_first(self, folder: Path, is_study: bool) -> bool:
+        """Claims `tb`, unless it holds a run that should stay on the charts."""
+        run = RunFolder(folder)
+        is_taken = sharing.was_used(folder) or run.foreign_names() or (is_study and run.own_ids())
+        if is_taken or self._live_claims(folder):
+            return False
+        try:
+            lock = Lock.take(folder / LOCK_NAME, folder)
+        except BusyError:
+            return False
+        try:
+            # Claiming before looking is safe even on a file system without locks.
+            claim = self._claim(folder)
+            is_ours = self._live_claims(folder) == [claim]
+            if not is_ours:
+                remove(claim)
+            return is_ours
+        finally:
+            lock.release()
+
+    def _claim(self, folder: Path) -> Path:
+        for name in filter(_CLAIM.fullmatch, names_in(folder)):
+            if not self._is_live(name):
+                remove(folder / name)
+        claim = folder / ".chainer_tb.launch.{}-{}.{}".format(*self._launch, token())
+        claim.touch()
+        return claim
+
+    def _live_claims(self, folder: Path) -> list[Path]:
+        return [folder / name for name in names_in(folder) if self._is_live(name)]
+
+    def _is_live(self, name: str) -> bool:
+        """Whether `name` is a claim of this launch, or of another that still runs."""
+        found = _CLAIM.fullmatch(name)
+        if found is None:
+            return False
+        process_id, started = launch = int(found[1]), int(found[2])
+        with contextlib.suppress(LookupError):
+            return launch == self._launch or _processes.find_here(process_id, started) is not None
+        return False

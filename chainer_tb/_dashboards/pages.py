@@ -1,5 +1,0 @@
-"""The tags of the Text pages that explain a run. `_server/static/links.js` has a label for each."""
-
-CRASH_PAGE = "chainer_tb/crash"
-NON_FINITE_PAGE = "chainer_tb/non_finite"
-PROFILE_PAGE = "profile/links"

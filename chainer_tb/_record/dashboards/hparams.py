@@ -1,0 +1,141 @@
+"""Hyperparameters as plain values: bounded, free of addresses and of credentials."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import enum
+import math
+import numbers
+import os
+import re
+import types
+from typing import Any, Mapping
+
+import numpy as np
+
+from ..._base import arrays
+from ..tfevents.encoding import valid_text
+
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 100
+MASK = "***"
+#: The key of the hyperparameters that come from the trainer, and not from the user.
+RECORDED = "Trainer"
+
+#: Matches the end of a name whose words are joined by underscores.
+_CREDENTIAL = re.compile(
+    r"(^token|(^|_)(pass(word|wd|phrase)|secret|credential|authorization|webhook(_url)?"
+    r"|(api|access|auth|secret|private|license|app|account|wandb|comet)_?key"
+    r"|(api|access|auth|secret|private|oauth|bearer|refresh|session|security|bot|hf|hub|huggingface"
+    r"|github|gitlab|slack|wandb|neptune|line|notify|telegram|discord)_?token))s?(_\d+)?$"
+)
+_PASSWORD_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class NonFinite(str):
+    """NaN or Inf, spelled out because JSON cannot hold it."""
+
+
+def plain_hparams(hparams: object, masks_numbers: bool = False) -> dict[str, Any]:
+    """A copy of `hparams` that JSON can hold. Raises ValueError if it is past a limit.
+
+    `masks_numbers` is for files, where a password of only digits is read as a number.
+    """
+    plain = _Copier(masks_numbers).copy(hparams, "hparams", is_secret=False)
+    if not isinstance(plain, dict):
+        raise TypeError(
+            "hparams must be a dict, an argparse.Namespace or a dataclass instance, "
+            f"not {type(hparams).__name__}."
+        )
+    return plain
+
+
+class _Copier:
+    def __init__(self, masks_numbers: bool) -> None:
+        self._masks_numbers = masks_numbers
+        self._values = self._characters = 0
+        self._open: dict[int, str] = {}
+
+    def copy(self, given: Any, path: str, is_secret: bool) -> Any:
+        value = _unwrapped(given)
+        if not isinstance(value, (Mapping, list, tuple, set, frozenset, arrays.ARRAY_TYPES)):
+            return self._leaf(value, path, is_secret)
+        if id(given) in self._open:
+            raise ValueError(f"{path} is {self._open[id(given)]} again. Remove that cycle.")
+        if len(self._open) >= MAX_DEPTH:
+            raise ValueError(f"{path:.60}... is nested deeper than the limit of {MAX_DEPTH}.")
+        if (
+            self._values + (value.size if isinstance(value, np.ndarray) else len(value))
+            > MAX_VALUES
+        ):
+            raise _too_large(path, f"{MAX_VALUES:,} values")
+        self._values += len(value)
+        self._open[id(given)] = path
+        if isinstance(value, Mapping):
+            names = (self._counted(_text(key), path) for key in value)
+            plain: Any = {
+                name: self.copy(item, f"{path}.{name:.40}", is_secret or _is_credential(name))
+                for name, item in zip(names, value.values())
+            }
+        else:
+            plain = [self.copy(item, path, is_secret) for item in arrays.to_host(value)]
+        del self._open[id(given)]
+        return sorted(plain, key=repr) if isinstance(value, (set, frozenset)) else plain
+
+    def _leaf(self, value: Any, path: str, is_secret: bool) -> Any:
+        if isinstance(value, enum.Enum):
+            return value.name
+        if isinstance(value, (bool, np.bool_)):
+            return bool(value)
+        if is_secret and self._masks_numbers and value is not None:
+            return MASK
+        if isinstance(value, numbers.Integral):
+            return int(value)
+        if isinstance(value, (float, np.floating)):
+            number = float(str(value))  # float32 0.1 stays 0.1.
+            return number if math.isfinite(number) else NonFinite(number)
+        if value is None or isinstance(value, NonFinite):
+            return value
+        if is_secret and value != "":
+            return MASK
+        return _PASSWORD_IN_URL.sub(rf"\1{MASK}@", self._counted(_text(value), path))
+
+    def _counted(self, text: str, path: str) -> str:
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise _too_large(path, f"{MAX_CHARACTERS:,} characters")
+        return valid_text(text)
+
+
+def _unwrapped(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
+        return vars(value)
+    value = arrays.array_of(value)
+    is_scalar = isinstance(value, arrays.ARRAY_TYPES) and not value.ndim
+    return _unwrapped(arrays.to_host(value)[()]) if is_scalar else value
+
+
+def _text(value: object) -> str:
+    if isinstance(value, (str, bytes)):
+        return str(value[: MAX_CHARACTERS + 1])
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    try:
+        text = str(getattr(value, "__name__", value))
+        return type(value).__name__ if text == object.__repr__(value) else _ADDRESS.sub("", text)
+    except Exception:
+        return type(value).__name__
+
+
+def _is_credential(name: str) -> bool:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name[-100:])
+    return name != "tokens" and _CREDENTIAL.search("_".join(words).lower()) is not None
+
+
+def _too_large(path: str, limit: str) -> ValueError:
+    return ValueError(f"{path:.80} takes hparams past their limit of {limit}. Leave it out.")

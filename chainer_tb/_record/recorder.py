@@ -1,0 +1,333 @@
+"""The one object that owns a run's folder."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import dataclasses
+import sys
+import threading
+import time
+import weakref
+from pathlib import Path
+from typing import Any, Callable, Mapping
+
+from .._base.files import names_in
+from .._base.forks import after_fork
+from .._base.warnings import WarnOnce
+from . import status
+from .attempts import Attempts, UnfinishedError
+from .dashboards import environment
+from .dashboards.charts import Charts, ChartsArgument, Drawn
+from .dashboards.configuration import Configuration, hparams_in
+from .pending import Action, Pending
+from .policy import Policy
+from .run import Run
+from .state import RunState
+from .store.lock import LOCK_NAME, BusyError
+from .values.render import render
+
+
+class Recorder:
+    """Writes a run, survives the disk's failures, and gives the state for a snapshot.
+
+    It opens the folder at the first write. Threads may share it.
+
+    Args:
+        before_opening: Raises OSError for as long as the folder must not be opened.
+
+    Attributes:
+        lock: Held during each call.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        policy: Policy,
+        warn: WarnOnce,
+        enabled: bool = True,
+        before_opening: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.folder = folder
+        self.lock = threading.RLock()
+        self._policy = policy
+        self._warn = warn
+        self._before_opening = before_opening
+        self._enabled, self._is_forked = enabled, False
+        self._run: Run | None = None
+        #: The run of the last start, which the next can reuse if the files have not changed.
+        self._suspended: Run | None = None
+        self._pending = Pending()
+        self.reset()
+        _recorders.add(self)
+
+    def reset(self) -> None:
+        """Forgets the hyperparameters and the charts, and begins a start without a snapshot."""
+        self._hparams: dict[str, Any] | None = None
+        self._configuration: Configuration | None = None
+        self._charts = Charts()
+        self.restore(None)
+
+    def restore(self, state: RunState | None) -> None:
+        """Begins a new start at `state`. None continues from what the folder holds."""
+        with self.lock:
+            with contextlib.suppress(OSError, BusyError):
+                self._reopen_later()
+            self._close_run()
+            self._state, self._was_open, self._is_closed = state, False, False
+            self._pending = self._pending.up_to({} if state is None else state.waiting)
+            self._attempts = Attempts(self.folder, self._reopen_later, self._warn)
+            self._attempts.fatal = (BusyError,)  # Until the folder has been ours.
+            self._policy.restart()
+
+    def configure(self, hparams: dict[str, Any] | None, charts: ChartsArgument = None) -> None:
+        """Replaces the hyperparameters and the charts, at the next write. None leaves either."""
+        with self.lock:
+            if hparams is not None:
+                self._hparams, self._configuration = hparams, None
+            if charts is not None:
+                self._charts = Charts(charts, self._charts.drawn)
+            self._check_at = 0.0
+
+    def add_hparams(self, hparams: dict[str, Any]) -> None:
+        """Adds to the hyperparameters of this start, or else to those that the run has."""
+        with self.lock:
+            earlier = hparams_in(self.folder) if self._hparams is None else self._hparams
+            self.configure({**(earlier or {}), **hparams})
+            self.update()
+
+    def add_charts(self, drawn: Drawn) -> None:
+        with self.lock:
+            self._charts.drawn.update(drawn)
+            if self._run is not None:
+                self._run.tags.layout.is_stale = True
+            self.update(lambda run: run.append(-1, []))
+
+    def open(self, must: bool) -> None:
+        """Opens the folder now. If that fails, it raises if it `must` open, and else warns."""
+        with self.lock:
+            self._attempts.fatal = (Exception,) if must else ()
+            try:
+                self.update()
+            except (OSError, UnfinishedError) as error:
+                raise OSError(
+                    getattr(error, "errno", None),
+                    f"Cannot prepare the folder {self.folder}: {error}. Nothing is lost. Free "
+                    "some space or make the folder writable",
+                ) from error
+
+    def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
+        """Converts and writes values. Those that the disk refuses wait for a later call."""
+        if not self._enabled:
+            if self._is_forked:
+                self._warn(
+                    "fork", f"A forked process cannot write to {self.folder}. Its parent can."
+                )
+            return
+        write = step, time.time() if when is None else float(when), render(values, self._warn)
+        with self.lock:
+            if self._is_closed:  # By the exit handler.
+                self.restore(None)
+            if self._pending.has_items:
+                self._pending.add(write)
+                self.update()
+            elif not self._attempts.run(self._work, True, self._policy.write, write):
+                self._pending.add(write)
+                self.update(force=True)  # The numbers may fit without the other values.
+            elif self._pending.has_items:  # A signal handler wrote in the meantime.
+                self.update()
+            if self._policy.is_flush_due:
+                self.update(self._policy.flush)
+
+    def enqueue(self, action: Action) -> None:
+        """Makes the next call do `action`, after the writes that already wait."""
+        with self.lock:
+            self._pending.add_action(action)
+
+    def update(self, then: Action | None = None, force: bool = False) -> None:
+        """Writes the log's new entries and all that waits, and after that calls `then`."""
+        with self.lock:
+            if self._enabled and not self._is_closed:
+                if force:
+                    self._check_at = 0.0
+                job = self._drain if then or self._pending.has_items else None
+                self._attempts.run(self._work, force, job, (then, force))
+
+    def checkpoint(self) -> RunState | None:
+        """Syncs everything to the disk, and returns the state."""
+        with self.lock:
+            self.update(self._sync, force=True)
+            return self.state()
+
+    def flush(self) -> None:
+        """Syncs everything to the disk, but does not open a folder for nothing."""
+        if self.has_begun() or self._state or self._hparams is not None:
+            self.checkpoint()
+
+    def state(self) -> RunState | None:
+        """What a snapshot needs to come back to now. A signal handler may ask at any moment."""
+        state = self._state if self._run is None else self._describe(self._run)
+        if not self._pending.steps:
+            return state
+        state = state or RunState(by_step=True)
+        return dataclasses.replace(state, waiting={**state.waiting, **self._pending.steps})
+
+    def has_begun(self) -> bool:
+        """Whether this start has written anything, or has tried to."""
+        return self._was_open or self._pending.has_items
+
+    def is_reentered(self) -> bool:
+        """Whether the caller is a signal handler that has interrupted a write."""
+        return self._attempts.is_reentered()
+
+    def has(self, key: str) -> bool:
+        """Whether a value was written under `key`, or waits to be. The log does not count."""
+        is_written = self._run is not None and key in self._run.tags.reported
+        return is_written or key in self._pending.steps
+
+    def close(self, error: BaseException | None) -> None:
+        """Ends the start. `error` is what ended the run, if anything did."""
+        with self.lock:
+            if self._is_closed or self.is_reentered():
+                return
+            has_plans = error is None and (self._state or self._hparams is not None)
+            try:
+                if self.has_begun() or has_plans:
+                    self.update(lambda run: self._sync(run, is_last=True), force=True)
+                if self._run is not None:
+                    self._run.end_status(error)
+                elif error is not None and self._enabled:
+                    self._note_early_failure(error)
+            finally:
+                entries = self._policy.count_unwritten() if self._attempts.has_failed else 0
+                self._pending.report_losses(self.folder, entries)
+                self._pending = Pending()
+                self._state, self._is_closed = self.state(), True
+                if self._run is not None and self._state is not None and self._state.complete:
+                    self._suspended, self._run = self._run, None
+                    self._suspended.suspend()
+                self._close_run()
+
+    def close_at_exit(self) -> None:
+        """Many loops never close. An uncaught exception is in `sys.last_value` by now."""
+        error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+        if self._run is not None or self._pending.has_items or error is not None:
+            self.close(error)
+
+    def disown(self) -> None:
+        """Stops writing in a forked child, which shares the parent's open files."""
+        self.lock = threading.RLock()  # Another thread may have held it.
+        self._is_forked, self._enabled = self._enabled or self._is_forked, False
+        self._state, self._pending = self.state(), Pending()
+        self._close_run()
+
+    def _note_early_failure(self, error: BaseException) -> None:
+        """A run that never wrote has a status too, unless the folder is another run's."""
+        with contextlib.suppress(OSError):
+            is_used = any("tfevents" in name or name == LOCK_NAME for name in names_in(self.folder))
+            if not is_used and (status.is_crash(error) or status.is_pruning(error)):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                status.end(self.folder, error)
+
+    def _work(self, job: Callable[[Run, Any], None] | None, argument: object) -> None:
+        run = self._run
+        if run is None or self._attempts.started >= self._check_at:
+            run = self._checked_run()
+        try:
+            self._policy.catch_up(run)
+            if job is not None:
+                job(run, argument)
+        except OSError:
+            if not run.is_deleted():
+                raise
+            self._check_at = 0.0
+            self._work(job, argument)
+
+    def _drain(self, run: Run, options: tuple[Action | None, bool]) -> None:
+        then, force = options
+        failure = self._pending.drain(run, self._policy, force)
+        if failure is not None:
+            if run.is_deleted():
+                raise failure
+            self._attempts.warn(failure)
+        if then is not None:
+            then(run)
+
+    def _checked_run(self) -> Run:
+        """The run, open and configured. Once a second, this notices a deleted folder."""
+        if self._run is not None and self._run.is_deleted():
+            self._reopen_later()
+        if self._configuration is None:
+            sections = {} if self._hparams is None else environment.describe(self._hparams)
+            self._configuration = Configuration(sections)
+        if self._run is None:
+            self._before_opening()
+            run, self._suspended = self._suspended, None
+            if run is None or self._state is not None or not run.resume():
+                run = Run(self.folder, self._charts, self._warn)
+            try:
+                run.announce()
+                self._policy.open(run, self._state, self._configuration)
+            except BaseException:
+                run.close()
+                raise
+            self._run, self._was_open, self._attempts.fatal = run, True, ()
+        self._run.configure(self._configuration, self._charts)
+        self._check_at = time.monotonic() + 1
+        return self._run
+
+    def _describe(self, run: Run) -> RunState:
+        state = run.state()
+        state.complete = not (self._attempts.is_busy or self._attempts.has_failed)
+        self._policy.describe(state)
+        return state
+
+    def _sync(self, run: Run, is_last: bool = False) -> None:
+        self._policy.flush(run)
+        if is_last and run.tags.layout.is_stale:
+            run.append(-1, [], can_wait=False)
+        run.appender.sync()
+
+    def _reopen_later(self) -> None:
+        """Closes the run, so that the next write opens it again from what the files hold."""
+        run = self._run
+        if run is None:
+            return
+        run.finish_revision()
+        state = self._describe(run)
+        is_deleted = run.is_deleted()
+        if is_deleted:
+            run.recreate()
+            left = [file for file in state.history if run.folder.file(file[0]).exists()]
+            if left != state.history:
+                state.history = left
+                self._policy.forget_history(state)
+        self._pending.recover(run)
+        state.complete, self._state = False, state
+        self._close_run()
+        if is_deleted:
+            self._warn(
+                "deleted",
+                f"{self.folder} was deleted or moved during the run. It is made again, with the "
+                "curves of the log and all that the newest event files held.",
+            )
+
+    def _close_run(self) -> None:
+        run, self._run, self._check_at = self._run, None, 0.0
+        if run is not None:
+            run.close()
+
+
+_recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for recorder in list(_recorders):
+        recorder.close_at_exit()
+
+
+@after_fork
+def _disown_all() -> None:
+    for recorder in list(_recorders):
+        recorder.disown()

@@ -1,0 +1,325 @@
+"""A run's folder, open for writing. `Recorder` and `convert` both work through it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+from pathlib import Path
+from typing import AbstractSet, Any, Callable, Iterable, Iterator, Mapping
+
+from .._base.files import check_writable
+from .._base.warnings import WarnOnce
+from . import status, wandb_sync
+from .attempts import UnfinishedError
+from .dashboards import projector
+from .dashboards.charts import Charts, Layout
+from .dashboards.configuration import Configuration
+from .state import RunState
+from .store import rewinding
+from .store.appender import Appender
+from .store.folder import TRAINING, RunFolder
+from .store.history import as_found, events_of, starts_with
+from .store.lock import LOCK_NAME, Lock
+from .store.set_aside import SetAside
+from .tags import Tag, Tags
+from .tfevents import encoding, points, records
+from .tfevents.points import Kind
+from .values.base import Rendered
+from .values.render import Values
+
+_NUMBER = Kind.NUMBER  # Looking up a member of an enum is slow.
+
+
+def check_folder(path: Path, argument: str) -> None:
+    """Raises if no run could be written at `path`. Changes nothing."""
+    Lock.check(path / LOCK_NAME, path)
+    check_writable(path, argument)
+
+
+class Run:
+    """Takes the folder's lock. Call `restore` next, and `close` last.
+
+    A method that raises OSError has not changed the history, and can be called again.
+
+    Attributes:
+        count: The number of events in the history. It is right only after a recount.
+        has_replaced_points: The last recount found points that a marked event replaces.
+    """
+
+    def __init__(self, path: Path, charts: Charts, warn: WarnOnce, author: str = TRAINING) -> None:
+        self.folder = RunFolder(path)
+        self.appender = Appender(self.folder, author)
+        self.tags = Tags(Layout(charts), {}, {})
+        self.count, self.has_replaced_points = 0, False
+        self._has_status = self._is_unchanged = self._was_appending = False
+        self._files_at_close: object = None
+        self._charts = charts
+        self._configuration: Configuration | None = None
+        self._warn = warn
+        self._author = author
+        self._aside = SetAside(self.folder)
+        self._projector = projector.Projector(path, [], warn)
+        self._lock = Lock.take(path / LOCK_NAME, path)
+
+    def announce(self) -> None:
+        """Warns of other writers' files in the folder, and tells W&B of ours."""
+        for name in self.folder.foreign_names()[:1]:
+            self._warn(
+                "foreign",
+                f"{self.folder.path} holds event files from another writer, such as {name}. They "
+                "are left as they are, and TensorBoard mixes them into this run. Move them away.",
+            )
+        wandb_sync.announce(self.folder.path, self._warn)
+
+    def restore(self, state: RunState | None, configuration: Configuration | None) -> bool:
+        """Makes the folder hold what it held at `state`. For either argument, None keeps the old.
+
+        Returns False if `tags` may not match the events. Then call `recount`.
+        """
+        if state is None and self._is_unchanged:
+            return True
+        folder, aside, saved = self.folder, self._aside, None
+        try:
+            self.finish_revision()
+            if state is None or (state.waiting and self.continues(state)):
+                saved, listed = state, projector.listed_in(folder.path)
+                history = as_found(folder)
+                is_empty = saved is None and not (history or listed)  # Nothing to count.
+                state = dataclasses.replace(
+                    state or RunState(), history=history, complete=is_empty, embeddings=listed
+                )
+            position, found = rewinding.rewind(folder, self._author, state.history, aside)
+            self.appender.go_to(position)
+            if saved is not None:
+                self._keep_what_waited(saved)
+            layout = Layout(self._charts, state.layouts, state.layout_digest)
+            reported = {key: Tag(*kind_and_step) for key, kind_and_step in state.reported.items()}
+            self.tags = Tags(layout, state.steps, reported)
+            self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
+            self._projector.write_config(aside)
+            if configuration is not None:
+                self._write_configuration(configuration)
+        finally:
+            aside.announce()
+        return found and state.complete
+
+    def continues(self, state: RunState) -> bool:
+        """Whether the folder has only been appended to since `state`."""
+        self.finish_revision()
+        return starts_with(as_found(self.folder), state.history)
+
+    def configure(self, configuration: Configuration, charts: Charts) -> None:
+        """Applies hyperparameters and charts that were given after the run opened."""
+        if configuration and configuration is not self._configuration:
+            self._write_configuration(configuration)
+        if charts is not self._charts:
+            self.tags.set_layout(self.tags.layout.with_charts(charts))
+            self._charts = charts
+
+    def events(self) -> Iterator[bytes]:
+        return events_of(self.folder, self.appender.history)
+
+    def recount(self, for_loop: bool = False) -> None:
+        """Rebuilds `tags` from the events. A loop has no log, and keeps the user's old charts."""
+        of_log = set() if for_loop else set(self.tags.logged)
+        logged: dict[str, int] = {}
+        reported: dict[str, Tag] = {}
+        layout, embeddings = Layout(self._charts), set()
+        self.count, self.has_replaced_points = 0, False
+        for event, step, kinds, is_marked in points.scan(self.events()):
+            self.count += 1
+            if not kinds and points.is_layout(event):
+                layout.follow(event, keep_own=for_loop)
+            for key, kind in kinds.items():
+                if key in of_log:
+                    logged[key] = step
+                elif key in reported:
+                    self.has_replaced_points |= is_marked and reported[key].highest >= step
+                    reported[key].add(step)
+                else:
+                    reported[key] = Tag(kind, step)
+                if kind is Kind.EMBEDDING:
+                    embeddings.add(projector.name_of(key, step))
+        self.tags = Tags(layout, logged, reported)
+        self._projector.keep(embeddings)
+        try:
+            self._projector.write_config(self._aside)
+        except OSError as error:
+            raise UnfinishedError(error) from error
+        self._aside.announce()
+
+    def revise(self, edit: rewinding.Edit) -> None:
+        """Edits the history, and sets aside what leaves the charts. Call `recount` next."""
+        history, position = self.appender.history, None
+        try:
+            position = rewinding.plan_revision(
+                self.folder, self._author, history, edit, self._aside
+            )
+            self.appender.go_to(position)
+        except BaseException:
+            if position is None or self.appender.history != position.history:
+                rewinding.cancel_revision(self.folder)
+            raise
+        try:
+            self.finish_revision()
+        except OSError as error:
+            raise UnfinishedError(error) from error
+
+    def finish_revision(self) -> None:
+        """Completes an edit that a crash or an exception cut short, if there is one."""
+        rewinding.finish_revision(self.folder)
+
+    def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
+        """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
+        self.revise(
+            lambda _, event: points.without(event, lambda k: is_dropped(k, encoding.step_of(event)))
+        )
+
+    def add(
+        self, step: int, when: float, values: Values, marked: AbstractSet[str] = frozenset()
+    ) -> Iterable[str]:
+        """Writes values, and returns their keys. One whose key has another kind is skipped.
+
+        The keys in `marked` each get an event of their own, with `points.MARK`.
+        """
+        numbers: dict[str, float] = {}
+        events, kinds, reported = [], {}, self.tags.reported
+        for key, value in values.items():
+            kind = value.kind if isinstance(value, Rendered) else _NUMBER
+            if key not in reported:
+                self.tags.layout.add([key] if kind is _NUMBER else [])
+            elif reported[key].kind is not kind:
+                self._warn(
+                    ("kind", key),
+                    f"The kind of {key!r} was {reported[key].kind} and is now {kind}. TensorBoard "
+                    "shows one kind for a tag, so the new value is skipped. Use another key.",
+                )
+                continue
+            kinds[key] = kind
+            if isinstance(value, Rendered):
+                if value.embedding is not None:
+                    self._projector.add(key, step, value.embedding)
+                body = value.body
+            elif key in marked:
+                body = encoding.scalar_body((key,))([value])
+            else:
+                numbers[key] = value
+                continue
+            events.append(encoding.event(when, step, points.MARK + body if key in marked else body))
+        if numbers:
+            packer = encoding.scalar_body(tuple(numbers))
+            events.insert(0, packer.event(when, step, numbers.values()))
+        self.append(step, events)
+        for key in kinds:
+            if key in reported:
+                reported[key].add(step)
+            else:
+                reported[key] = Tag(kinds[key], step)
+        return kinds
+
+    def add_numbers(self, step: int, when: float, values: Mapping[str, Any]) -> bool:
+        """A quicker `add` for the usual write, of numbers under keys that exist.
+
+        Returns False, and writes nothing, for any other write.
+        """
+        reported = self.tags.reported
+        for key in values:
+            tag = reported.get(key)
+            if tag is None or tag.kind is not _NUMBER or type(values[key]) is not float:
+                return False
+        if not values or self.tags.layout.is_stale:
+            return False
+        event = encoding.scalar_body(tuple(values)).event(when, step, values.values())
+        self.appender.write(step, records.frame_one(event))
+        self.count += 1
+        for key in values:
+            reported[key].add(step)
+        return True
+
+    def append(self, step: int, events: list[bytes], can_wait: bool = True) -> None:
+        """Writes events with steps up to `step`, after the chart layout if that has changed.
+
+        Unless it `can_wait`, even a large layout is written at once.
+        """
+        layout, appender = self.tags.layout, self.appender
+        if layout.is_stale and (appender.written >= layout.due_at or not can_wait):
+            change = layout.changes(time.time())
+            events = change + events
+            appender.write(max(step, layout.count) if change else step, records.frame(events))
+            layout.note_written(change, appender.written)
+        else:
+            appender.write(step, records.frame(events))
+        self.count += len(events)
+
+    def begin_status(self) -> None:
+        """Makes the run's status ours. It is unfinished until `end_status`."""
+        if not self._has_status:
+            status.begin(self.folder.path)
+            self._has_status = True
+
+    def end_status(self, error: BaseException | None) -> None:
+        if self._has_status:
+            status.end(self.folder.path, error)
+            self._has_status = False
+
+    def state(self) -> RunState:
+        """It only reads, so a signal handler may ask at any moment."""
+        tags = self.tags
+        return RunState(
+            history=self.appender.history,
+            steps=dict(tags.logged),
+            layouts=tags.layout.count,
+            layout_digest=tags.layout.digest,
+            reported={key: (tag.kind, tag.highest) for key, tag in list(tags.reported.items())},
+            embeddings=self._projector.listed,
+        )
+
+    def is_deleted(self) -> bool:
+        return self.appender.has_lost_files() or not (self.folder.path / LOCK_NAME).exists()
+
+    def recreate(self) -> None:
+        """Makes a deleted folder again, with the files that are still open. Call `close` next."""
+        self._lock.release()
+        self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
+        self.appender.save_lost_files()
+
+    def close(self) -> None:
+        self.appender.close()
+        self._lock.release()
+
+    def suspend(self) -> None:
+        """Closes the run, and remembers enough for `resume`."""
+        self._was_appending = self.appender.is_appending()
+        with contextlib.suppress(OSError):
+            self._files_at_close = self.folder.fingerprint()
+        self.close()
+
+    def resume(self) -> bool:
+        """Opens the run again, unless its files have changed. Then `restore` has nothing to do."""
+        self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
+        self._is_unchanged = self.folder.fingerprint() == self._files_at_close
+        self._aside, self._files_at_close = SetAside(self.folder), None
+        if not self._is_unchanged:
+            self.close()
+        elif self._was_appending:
+            self.appender.continue_last_file()
+        return self._is_unchanged
+
+    def _keep_what_waited(self, state: RunState) -> None:
+        """Of the events after the history of `state`, keeps only the values that were waiting."""
+
+        def edit(number: int, event: bytes) -> list[bytes]:
+            step = encoding.step_of(event)
+            is_late = lambda key: number >= count and step > state.waiting.get(key, -1)  # noqa: E731
+            return points.without(event, is_late)
+
+        count = sum(1 for _ in events_of(self.folder, state.history))
+        self.revise(edit)
+
+    def _write_configuration(self, configuration: Configuration) -> None:
+        if not configuration.is_in(self.folder):
+            self.appender.end_file()  # A live reader follows only the newest file.
+        configuration.write(self.folder, self._author, self._aside, self._warn)
+        self._aside.announce()
+        self._configuration = configuration

@@ -1,0 +1,239 @@
+"""Who holds a folder in this process. The lock file keeps other processes out.
+
+Every `Writer` and `SummaryWriter` on a folder shares one Recorder. A `TensorboardReport` holds
+its folder alone.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import errno
+import functools
+import gc
+import os
+import sys
+import threading
+import weakref
+from pathlib import Path
+from typing import Any, Mapping
+
+from ..._base.forks import after_fork
+from ..._base.warnings import WarnOnce, say, sparing
+from ..dashboards.charts import ChartsArgument
+from ..recorder import Recorder
+from ..run import check_folder
+from ..state import RunState
+from ..step_policy import StepPolicy
+from ..store.lock import BusyError
+
+_WAY_OUT = "give it another folder, or pass its values to chainer_tb.report"
+
+
+class _SharedRun:
+    """A folder's Recorder, and the writers that use it. A writer is known by a number."""
+
+    def __init__(self, folder: Path, enabled: bool) -> None:
+        self._warn = WarnOnce()
+        self.policy = StepPolicy(self._warn)
+        self.recorder = Recorder(folder, self.policy, self._warn, enabled, self._yield_to_trainer)
+        self.writers: set[int] = set()
+        #: The writers that were made or have written in this start, and on which thread.
+        self.active: dict[int, threading.Thread] = {}
+        self._enabled = enabled
+        self._error: BaseException | None = None
+
+    def join(self, writer: int, argument: str) -> None:
+        recorder = self.recorder
+        with recorder.lock:
+            if not self.writers:
+                if self._enabled and recorder.folder not in _training:
+                    check_folder(recorder.folder, argument)
+                self._warn.forget()
+                recorder.reset()
+            if not self._has_other_threads():
+                self.active, self._error = {}, None
+                if recorder.has_begun():
+                    recorder.enqueue(self.policy.begin)
+            self.writers.add(writer)
+            self.active[writer] = threading.current_thread()
+
+    def leave(self, writer: int, error: BaseException | None) -> None:
+        recorder = self.recorder
+        with recorder.lock, sparing(error):
+            self.writers.discard(writer)
+            was_active = self.active.pop(writer, None) is not None
+            self._error = self._error or error
+            if not self.writers:
+                error, self._error = self._error, None
+                _recently_closed[recorder.folder] = self
+                if len(_recently_closed) > 32:
+                    _recently_closed.popitem(last=False)
+                recorder.close(error)
+            elif recorder.has_begun():
+                if was_active and not self.active:  # The others are left over, as in a notebook.
+                    error, self._error = self._error, None
+                    recorder.enqueue(functools.partial(self.policy.end_training, error=error))
+                recorder.checkpoint()
+
+    def drop(self, writer: int) -> None:
+        """A writer that is dropped has finished. If it never wrote, it changes nothing."""
+        with self.recorder.lock:
+            if self.writers == {writer} and not self.recorder.has_begun():
+                self.recorder.reset()
+            self.leave(writer, None)
+
+    def _has_other_threads(self) -> bool:
+        """Writers side by side are one start. The main thread does not wait for ended threads."""
+        this = threading.current_thread()
+        others = (thread for thread in list(self.active.values()) if thread is not this)
+        return any(this is not threading.main_thread() or other.is_alive() for other in others)
+
+    def _yield_to_trainer(self) -> None:
+        """Raising at the writer would stop training, so its values wait as on a full disk."""
+        if self.recorder.folder in _training:
+            cause = f"a TensorboardReport holds it while training runs. For this writer, {_WAY_OUT}"
+            raise OSError(errno.EBUSY, cause)
+
+
+class Share:
+    """One writer's share of its folder's Recorder. It ends at `close`, or when it is dropped.
+
+    Args:
+        argument: The name of the argument that gave `folder`, for messages.
+    """
+
+    _shared: _SharedRun
+    _finalizer: weakref.finalize[Any, Any]
+    #: The exception that was already being handled when the share began.
+    _earlier_error: BaseException | None
+
+    def __init__(
+        self,
+        folder: Path,
+        argument: str,
+        enabled: bool,
+        hparams: dict[str, Any] | None = None,
+        charts: ChartsArgument = None,
+    ) -> None:
+        self._folder, self._argument, self._enabled = folder, argument, enabled
+        self._hparams, self._charts = hparams, charts
+        self._last_state: RunState | None = None
+        self._is_open = False
+        self._join()
+
+    @property
+    def recorder(self) -> Recorder:
+        """Using it after `close` opens the share again, as a new writer would."""
+        if not self._is_open:
+            self._join()
+        return self._shared.recorder
+
+    def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
+        if not self._is_open:
+            self._join()
+        self._shared.active[id(self)] = threading.current_thread()
+        self._shared.recorder.write(values, step, when)
+
+    def purge(self, step: int) -> None:
+        self.recorder.enqueue(functools.partial(self._shared.policy.purge, step=step))
+        self.recorder.update()
+
+    def flush(self) -> None:
+        if self._is_open:
+            self.recorder.flush()
+
+    def checkpoint(self) -> RunState | None:
+        return self.recorder.checkpoint() if self._is_open else self._last_state
+
+    def close(self, error: BaseException | None) -> None:
+        """`error` is what ended the writer's work, if anything did."""
+        recorder = self._shared.recorder
+        with recorder.lock:
+            if self._is_open and not recorder.is_reentered():
+                self._is_open, self._earlier_error = False, None
+                self._finalizer.detach()
+                self._shared.leave(id(self), error)
+                self._last_state = recorder.state()
+
+    def current_error(self) -> BaseException | None:
+        """The exception that a ``finally`` or ``except`` block around the caller is running for."""
+        error = sys.exc_info()[1]
+        is_normal = isinstance(error, (StopIteration, GeneratorExit))  # An iterator's usual end.
+        return None if is_normal or error is self._earlier_error else error
+
+    def _join(self) -> None:
+        shared = _SharedRun(self._folder, self._enabled)
+        if self._enabled:
+            with _lock:
+                shared = _shared_runs.setdefault(self._folder, shared)
+                _used.add(self._folder)
+        with shared.recorder.lock:
+            if not self._is_open:
+                shared.join(id(self), self._argument)
+                shared.recorder.configure(self._hparams, self._charts)
+                self._shared, self._earlier_error = shared, sys.exc_info()[1]
+                self._finalizer = weakref.finalize(self, shared.drop, id(self))
+                self._finalizer.atexit = False  # The Recorder's exit handler knows how it ended.
+                self._is_open = True
+
+
+def share_or_own_run(folder: Path, argument: str, enabled: bool) -> Share:
+    """In a forked child, a folder that another process holds gives way to a run inside it.
+
+    Scripts for tensorboardX open a writer on one folder in each of their workers.
+    """
+    if not (_is_forked and enabled):
+        return Share(folder, argument, enabled)
+    with contextlib.suppress(BusyError):
+        share = Share(folder, argument, enabled)
+        share.recorder.update()  # Takes the lock, before another worker does.
+        return share
+    own = folder / f"process-{os.getpid()}"
+    say(f"another process is writing to {folder}, so this one's run is {own}")
+    return Share(own, argument, enabled)
+
+
+def refuse_writers(folder: Path) -> None:
+    """Raises if a writer of this process has the folder that a `TensorboardReport` needs."""
+
+    def has_writers() -> bool:
+        shared = _shared_runs.get(folder.resolve())
+        return shared is not None and bool(shared.writers)
+
+    if has_writers():
+        gc.collect()  # The writer may only be garbage in a cycle.
+    if has_writers():
+        raise BusyError(
+            f"A Writer or SummaryWriter is open on {folder}, which TensorboardReport needs for "
+            f"itself. Close the writer before training, {_WAY_OUT}."
+        )
+
+
+def set_training(folder: Path, is_training: bool) -> None:
+    """Notes whether a `TensorboardReport` holds `folder`."""
+    (_training.add if is_training else _training.discard)(folder.resolve())
+    _used.add(folder.resolve())
+
+
+def was_used(folder: Path) -> bool:
+    """Whether this process, or one that it was forked from, has had a writer or a report there."""
+    return folder.resolve() in _used
+
+
+_shared_runs: weakref.WeakValueDictionary[Path, _SharedRun] = weakref.WeakValueDictionary()
+#: These stay in memory, so that a loop that makes a writer each epoch need not read its run again.
+_recently_closed: collections.OrderedDict[Path, _SharedRun] = collections.OrderedDict()
+_training: set[Path] = set()
+_used: set[Path] = set()
+_lock = threading.RLock()
+_is_forked = False
+
+
+@after_fork
+def _forget_the_parent() -> None:
+    global _lock, _is_forked
+    _is_forked = True
+    _lock = threading.RLock()  # Another thread may have held it.
+    for holders in (_shared_runs, _recently_closed, _training):
+        holders.clear()

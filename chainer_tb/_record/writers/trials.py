@@ -1,0 +1,54 @@
+"""Which run each call of `add_hparams` belongs to."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import Any, Collection, Mapping
+
+from ..dashboards.configuration import hparams_in
+from ..recorder import Recorder
+
+
+class Trials:
+    """A writer's first trial is its own run, and each later one is a run inside that.
+
+    A call begins a new trial if it gives a hyperparameter another value, or if it gives a metric
+    again without a step. Any other call adds to the last trial.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._home = self._folder = folder
+        self._hparams: dict[str, Any] | None = None
+        self._metrics: set[str] = set()
+        self._numbers = itertools.count(2)
+
+    def recall(self, recorder: Recorder, metrics: Collection[str]) -> None:
+        """Makes the result of an earlier search on this folder the last trial, if there is one."""
+        stored = hparams_in(self._home) if self._hparams is None and metrics else None
+        if stored:
+            recorder.update()
+            if any(map(recorder.has, metrics)):
+                self._hparams = stored
+
+    def folder_for(
+        self, hparams: Mapping[str, Any], metrics: Collection[str], has_step: bool
+    ) -> Path:
+        last = self._hparams or {}
+        has_changed = any(last.get(name, value) != value for name, value in hparams.items())
+        if has_changed or not (has_step or self._metrics.isdisjoint(metrics)):
+            self._folder, last, self._metrics = self._new_folder(), {}, set()
+        self._hparams = {**last, **hparams}
+        self._metrics.update(metrics)
+        return self._folder
+
+    def _new_folder(self) -> Path:
+        while True:
+            folder = self._home / f"trial-{next(self._numbers)}"
+            try:
+                folder.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            except OSError:
+                pass  # Writing to it will warn of the cause.
+            return folder

@@ -1,1 +1,0 @@
-"""`Recorder`, which owns a run's folder, with its queue, its two policies and its state."""

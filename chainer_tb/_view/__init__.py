@@ -1,0 +1,1 @@
+"""Folders in, answers out: log files, `read`, `compare` and the board."""

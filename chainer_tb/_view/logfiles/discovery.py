@@ -1,0 +1,114 @@
+"""Finds log files, and the run that each one becomes."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from pathlib import Path
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+from ..._base.selection import Selection
+from ..._record.dashboards.configuration import CONFIG_NAME
+from ..._record.dashboards.projector import EMBEDDINGS
+from ..._record.state import POSTSCRIPTS
+from ..._record.store.folder import TRAINING, RunFolder
+from ..._record.store.set_aside import SET_ASIDE
+from .log_file import ARGS_NAMES
+from .parsing import BadFileError
+from .scores import SCORES_NAME, is_scores
+
+DEFAULT_LOG_NAME = "log"
+LOG_NAMES = [DEFAULT_LOG_NAME, SCORES_NAME]
+
+OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
+
+
+class Source(NamedTuple):
+    log: Path
+    #: The folder in which its run goes.
+    home: Path
+    #: The user gave the file itself.
+    is_named: bool
+    #: It has the first claim to the name `tb`.
+    is_main: bool
+
+    @property
+    def author(self) -> str:
+        """Marks its event files. It survives a move of the log together with its run."""
+        return f"log{zlib.crc32(os.fsencode(os.path.relpath(self.log, self.home))):08x}"
+
+
+def root_of(paths: Sequence[Path]) -> Path:
+    """The deepest folder that holds all of `paths`."""
+    folders = [os.path.abspath(path if path.is_dir() else path.parent) for path in paths]
+    return Path(os.path.commonpath(folders))
+
+
+def find_sources(
+    paths: Sequence[Path], names: Selection, out: Path | None, on_error: Callable[[OSError], None]
+) -> list[Source]:
+    by_folder: dict[Path, dict[str, tuple[Path, bool]]] = {}
+    for path in paths:
+        is_named = not path.is_dir()
+        for log in [path] if is_named else _walk(path, names, on_error):
+            logs = by_folder.setdefault(Path(os.path.abspath(log.parent)), {})
+            if is_named or log.name not in logs:
+                logs[log.name] = log, is_named
+    root = root_of(paths)
+    return [
+        Source(
+            log,
+            log.parent if out is None else out / folder.relative_to(root),
+            is_named,
+            is_main=name == DEFAULT_LOG_NAME
+            or (len(logs) == 1 and not (folder / DEFAULT_LOG_NAME).is_file()),
+        )
+        for folder, logs in by_folder.items()
+        for name, (log, is_named) in logs.items()
+    ]
+
+
+def choose_run(source: Source) -> RunFolder | None:
+    """The run for a log, or None if a training run has written the events itself."""
+    plain = RunFolder(source.home / "tb")
+    own = RunFolder(source.home / f"tb-{source.log.name}")
+    for folder in (plain, own):
+        if folder.authors() == {source.author} and not folder.foreign_names():
+            return folder
+    is_main = source.is_main
+    if is_main and _has_trained_run(source.home):
+        if not is_scores(source.log):
+            return None
+        is_main = False  # A step hook's Writer does not write the scores.
+    for folder in (plain, own) if is_main else (own,):
+        if folder.foreign_names() or TRAINING in folder.authors():
+            return None
+        if not folder.authors():
+            return folder
+    raise BadFileError(f"{own.path} already holds another log's run; choose another --out")
+
+
+def _has_trained_run(home: Path) -> bool:
+    """`tensorboard_out` may have any name."""
+    folders = [home, *home.iterdir()] if home.is_dir() else []
+    return any(
+        TRAINING in RunFolder(folder).authors()
+        for folder in folders
+        if os.access(folder, os.R_OK | os.X_OK)
+        and (folder is home or not (folder / DEFAULT_LOG_NAME).exists())
+    )
+
+
+def _walk(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(top, onerror=on_error):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if files == ["log.json"] and not subfolders and Path(folder[:-8]).is_file():
+            continue  # LogReport's temporary folder: its log's name and eight random characters.
+        if any(".chainer_tb." in name for name in files):
+            # A pattern such as *.json must not take our own files for logs.
+            subfolders[:] = [name for name in subfolders if name not in OUR_FOLDERS]
+            files = [name for name in files if name != CONFIG_NAME and ".chainer_tb." not in name]
+        for name in sorted(files):
+            is_wanted = names.names(name) if name in ARGS_NAMES else name in names
+            if is_wanted and Path(folder, name).is_file():
+                yield Path(folder, name)

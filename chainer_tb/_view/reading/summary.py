@@ -1,0 +1,138 @@
+"""What a table needs of one run. It is kept current by reading only what was appended."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.files import Stamp, stamp_of
+from ..._base.selection import Selection
+from ..._base.warnings import WarnOnce
+from ..._record import status
+from ..._record.dashboards.configuration import CONFIG_NAME, flatten
+from .points import Curve, Points
+from .runs import StoredRun
+
+_ALL = Selection(None)
+
+
+class Point(NamedTuple):
+    value: float
+    step: int
+
+
+class TagSummary(NamedTuple):
+    #: The first points with the lowest and the highest value. None if every value is NaN.
+    lowest: Point | None
+    highest: Point | None
+    last: Point
+    #: The first of the NaN or infinite points with which the curve ends.
+    non_finite: Point | None
+    was_finite: bool
+
+    @classmethod
+    def of(cls, curve: Curve) -> TagSummary:
+        def point(index: Any) -> Point:
+            return Point(float(curve.values[index]), int(curve.steps[index]))
+
+        values, is_finite = curve.values, np.isfinite(curve.values)
+        if is_finite.all():
+            return cls(point(values.argmin()), point(values.argmax()), point(-1), None, True)
+        numbers, finite = np.flatnonzero(~np.isnan(values)), np.flatnonzero(is_finite)
+        lowest = highest = None
+        if len(numbers):
+            lowest = point(numbers[values[numbers].argmin()])
+            highest = point(numbers[values[numbers].argmax()])
+        non_finite = None if is_finite[-1] else point(finite.max(initial=-1) + 1)
+        return cls(lowest, highest, point(-1), non_finite, bool(len(finite)))
+
+    def followed_by(self, later: TagSummary) -> TagSummary:
+        lowest = filter(None, (self.lowest, later.lowest))
+        highest = filter(None, (self.highest, later.highest))
+        return TagSummary(
+            min(lowest, key=lambda point: point.value, default=None),
+            max(highest, key=lambda point: point.value, default=None),
+            later.last,
+            later.non_finite if later.was_finite else self.non_finite or later.non_finite,
+            self.was_finite or later.was_finite,
+        )
+
+
+class RunSummary:
+    """Call `refresh` first.
+
+    Attributes:
+        points: All but the curves, which are not kept. None for a log that cannot be read.
+        version: Rises whenever the points change.
+        changed_at: The latest time of change of the run's files.
+    """
+
+    run: StoredRun
+
+    def __init__(self, warn: WarnOnce) -> None:
+        self.tags: dict[str, TagSummary] = {}
+        self.points: Points | None = None
+        self.hparams: dict[str, Any] = {}
+        self.status: status.Status | None = None
+        self.version, self.changed_at = 0, -math.inf
+        self._warn = warn
+        self._files: list[tuple[str, Stamp | None]] | None = None
+        #: Where the whole records of the last file end.
+        self._offset = 0
+        self._config: object = None
+
+    def refresh(self, run: StoredRun) -> None:
+        # The status comes first, so a run that has ended is never seen without its last points.
+        self.run, self.status = run, status.read(run.folder)
+        names = run.files if run.source is None else [run.source.log.name]
+        home = str(run.home)
+        files = [(name, stamp_of(os.path.join(home, name))) for name in names]
+        if files != self._files:
+            if run.source is not None or not self._read_more(files):
+                self._read_all(files)
+            self._files, self.version = files, self.version + 1
+        self.changed_at = max((stamp[0] / 1e9 for _, stamp in files if stamp), default=-math.inf)
+        if self.status is not None and run.source and self.status.time < self.changed_at:
+            self.status = None  # It is that of an earlier run than the log's.
+        config = self.version if run.source else [stamp_of(os.path.join(home, CONFIG_NAME))]
+        if config != self._config:
+            self.hparams, self._config = dict(flatten(run.hparams(self._warn) or {})), config
+
+    def _read_all(self, files: list[tuple[str, Stamp | None]]) -> None:
+        self.tags = {}
+        if self.run.source is None:
+            self.points = Points(_ALL)
+            self._read(self.points, [name for name, _ in files], 0)
+        else:
+            self.points = self.run.read(_ALL, self._warn)
+        if self.points is not None:
+            self._add(self.points)
+
+    def _read_more(self, files: list[tuple[str, Stamp | None]]) -> bool:
+        """Returns False unless the files only grew at their end, with steps that only rise."""
+        if not self._files or self.points is None or len(files) < len(self._files):
+            return False
+        last = len(self._files) - 1
+        (old_name, old), (name, new) = self._files[last], files[last]
+        if files[:last] != self._files[:last] or name != old_name or not (old and new):
+            return False
+        if new != old and (new[2] != old[2] or new[1] <= old[1]):
+            return False
+        self._read(self.points, [name for name, _ in files[last:]], self._offset)
+        return self._add(self.points)
+
+    def _read(self, points: Points, names: list[str], offset: int) -> None:
+        for name in names:
+            self._offset, offset = points.add_file(self.run.folder / name, self._warn, offset), 0
+
+    def _add(self, points: Points) -> bool:
+        """Returns False if a new point replaces an old one."""
+        for tag, curve in points.take_curves().items():
+            old, new = self.tags.get(tag), TagSummary.of(curve)
+            if old is not None and curve.steps[0] <= old.last.step:
+                return False
+            self.tags[tag] = new if old is None else old.followed_by(new)
+        return True

@@ -1,0 +1,92 @@
+"""`read`: every point of some runs as one table."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ..._base.files import local_paths
+from ..._base.selection import Selection
+from ..._base.warnings import WarnOnce
+from .points import Curve, Points
+from .runs import StoredRun, stored_runs
+
+if TYPE_CHECKING:
+    import pandas
+
+COLUMNS = ("run", "tag", "step", "wall_time", "value")
+
+#: Hears how many runs are done, of how many.
+Progress = Callable[[int, int], None]
+
+
+def read(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    entries: str | Iterable[str] | None = None,
+) -> pandas.DataFrame:
+    """Reads scalars into a DataFrame with the columns run, tag, step, wall_time and value.
+
+    It takes no lock and writes nothing, so a run may be live or read-only. The rows are sorted by
+    run and tag, and then by step. They are the points that TensorBoard shows.
+
+    Args:
+        paths: A run, a result folder, a log or a tree of them, or a list of those. Event files may
+            be ours, tensorboardX's, PyTorch's or TensorFlow's.
+        entries: The tags to read, as names or glob patterns. By default, all.
+
+    Example::
+
+        points = chainer_tb.read("experiments", "validation/main/accuracy")
+        points.pivot(index="step", columns="run", values="value").plot()
+    """
+    given, selection, pandas = local_paths(paths, "paths"), Selection(entries), import_pandas()
+    labels, curves = [], [Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))]
+    for run, points in read_runs(given, selection, WarnOnce()):
+        for tag, curve in points.take_curves().items():
+            labels.append((run.name, tag, len(curve.steps)))
+            curves.append(curve)
+    names, tags, sizes = zip(*labels) if labels else ((), (), ())
+    texts = (pandas.Series(each, dtype=str).array.repeat(sizes or 0) for each in (names, tags))
+    numbers = (np.concatenate(column) for column in zip(*curves))
+    return pandas.DataFrame(dict(zip(COLUMNS, (*texts, *numbers))), copy=False)
+
+
+def read_runs(
+    paths: Sequence[Path], selection: Selection, warn: WarnOnce, progress: Progress | None = None
+) -> Iterator[tuple[StoredRun, Points]]:
+    """One run at a time, by name. A wrong path raises at once."""
+    runs = stored_runs(paths, warn)
+
+    def read_each() -> Iterator[tuple[StoredRun, Points]]:
+        tags: set[str] = set()
+        for done, run in enumerate(runs):
+            if progress is not None:
+                progress(done, len(runs))
+            points = run.read(selection, warn)
+            if points is not None:
+                tags.update(points.all_tags)
+                yield run, points
+        if runs:
+            selection.warn_unmatched(tags, warn)
+        else:
+            warn("none", no_runs_in(paths))
+
+    return read_each()
+
+
+def no_runs_in(paths: Sequence[Path]) -> str:
+    return f"There is no event file and no log in {', '.join(map(str, paths))}."
+
+
+def import_pandas() -> Any:
+    try:
+        return importlib.import_module("pandas")
+    except ModuleNotFoundError:
+        raise ImportError(
+            "pandas is not installed. It comes with the extra chainer-tb[pandas], or with: "
+            "pip install pandas"
+        ) from None

@@ -1,0 +1,112 @@
+"""The folder that TensorBoard serves: a link to each run, under the run's name."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import List, Sequence, Tuple
+
+from ..._record.dashboards.projector import PROJECTOR_CONFIG
+from ..._record.store.set_aside import SET_ASIDE
+from ..reading.folders import find_runs, name_outermost
+
+#: The name, the inode and the size of each event file of a run.
+_Files = List[Tuple[str, int, int]]
+
+
+class Change(enum.IntEnum):
+    """What happened to the runs' files. TensorBoard needs a restart after all but the first."""
+
+    #: There are only new runs and appended bytes, which TensorBoard reads by itself.
+    FOLLOWED = 0
+    #: A file was replaced by a copy that is no shorter. TensorBoard keeps the old one open.
+    COPIED = 1
+    #: Points or runs have gone, or have new names. TensorBoard goes on showing the old ones.
+    REMOVED = 2
+
+
+class Shelf:
+    """Follows the runs under `folders`, which need not exist. `label` names a run at their root.
+
+    Attributes:
+        scratch: A temporary folder, which `close` removes.
+        logdir: What to serve. Where links cannot be made, it is `root`.
+    """
+
+    def __init__(self, folders: Sequence[Path], label: str) -> None:
+        self.folders = [Path(os.path.abspath(folder)) for folder in folders]
+        self._label = label
+        self.root = Path(os.path.commonpath(self.folders))
+        self.scratch = Path(tempfile.mkdtemp(prefix="chainer_tb-"))
+        self.logdir = self.scratch if _can_link(self.scratch) else self.root
+        self._links: dict[Path, str] = {}
+        self._files: dict[Path, _Files] = {}
+        self._set_aside: dict[Path, set[Path]] = {}
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def has_embeddings(self) -> bool:
+        return any(os.path.exists(folder / PROJECTOR_CONFIG) for folder in self._files)
+
+    def update(self) -> Change:
+        """Links the runs that are new. Returns the highest `Change` since the last call."""
+        found = {folder: _stat(folder, names) for folder, names in find_runs(self.folders).items()}
+        names = name_outermost(found, self.root, self._label)
+        changes = [Change.FOLLOWED if self._links.items() <= names.items() else Change.REMOVED]
+        if self.logdir == self.scratch:
+            self._link(names)
+        before, self._files = self._files, found
+        changes += (_change(before[run], found.get(run, [])) for run in before)
+        for run in (run for run in found if found[run] != before.get(run)):
+            # A file may have grown and been cut between two calls. What was cut is set aside.
+            known = self._set_aside.get(run)
+            with contextlib.suppress(OSError):
+                self._set_aside[run] = set((run / SET_ASIDE).glob("*/*"))
+                if known is not None and self._set_aside[run] - known:
+                    changes.append(Change.REMOVED)
+        return max(changes)
+
+    def close(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _link(self, names: dict[Path, str]) -> None:
+        if not self._links.items() <= names.items():
+            self.close()
+            self.scratch.mkdir(0o700)
+            self._links = {}
+        for folder, name in names.items():
+            if folder not in self._links:
+                (self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.scratch / name).symlink_to(folder, target_is_directory=True)
+                self._links[folder] = name
+
+
+def _can_link(folder: Path) -> bool:
+    """Windows allows it only in its developer mode."""
+    try:
+        (folder / "link").symlink_to(folder, target_is_directory=True)
+    except OSError:
+        return False
+    (folder / "link").unlink()
+    return True
+
+
+def _stat(folder: Path, names: list[str]) -> _Files:
+    files = []
+    for name in names:
+        with contextlib.suppress(OSError):
+            status = (folder / name).stat()
+            files.append((name, status.st_ino, status.st_size))
+    return files
+
+
+def _change(before: _Files, now: _Files) -> Change:
+    pairs = list(zip(before, now))
+    if len(now) < len(before) or any(old[0] != new[0] or old[2] > new[2] for old, new in pairs):
+        return Change.REMOVED
+    return Change.FOLLOWED if all(old[1] == new[1] for old, new in pairs) else Change.COPIED
