@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from chainer.serializers import load_npz, save_npz
 
+from tests.record.values.test_embedding import listed
 from tests.support.command import convert, counts
 from tests.support.events import (
     assert_exact,
@@ -21,7 +22,6 @@ from tests.support.events import (
     values,
 )
 from tests.support.training import ROOT, each_iteration, log_of, reporter, train
-from tests.values.test_embedding import listed
 
 FORMAT_1 = ROOT / "tests" / "data" / "format-1"
 

@@ -1,4 +1,4 @@
-"""What NonFiniteReport writes, and when. tests/diagnosis has the causes."""
+"""What NonFiniteReport writes, and when. test_planted_faults.py has the causes."""
 
 import html
 import re
@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from chainer.training import extensions
 
-from tests.extensions.test_model_views import run_custom
+from tests.chainer.test_model_views import run_custom
 from tests.support.events import steps, values
 from tests.support.training import CHAINER, caught, dataset, load, make_trainer, needs
 

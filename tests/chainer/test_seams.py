@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 from chainer.training import extensions, triggers
 
-from tests.extensions.test_destinations import numbers
+from tests.chainer.test_destinations import numbers
+from tests.record.values.test_embedding import listed
 from tests.support import events
 from tests.support.command import convert, entries, write_log
 from tests.support.events import assert_exact, charts, scalars, steps, tree, values
@@ -29,7 +30,6 @@ from tests.support.training import (
     reporter,
     train,
 )
-from tests.values.test_embedding import listed
 
 
 def observing(make_values):

@@ -9,10 +9,10 @@ import PIL.Image
 import PIL.ImageSequence
 import pytest
 
+from tests.record.values.test_embedding import listed
 from tests.support.events import pixels, values
 from tests.support.reported import refusal, write, written
 from tests.support.training import caught
-from tests.values.test_embedding import listed
 
 HWC = np.random.RandomState(0).randint(0, 256, (5, 6, 3)).astype(np.uint8)
 CHW = HWC.transpose(2, 0, 1)

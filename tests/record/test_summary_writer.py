@@ -13,11 +13,11 @@ import pytest
 import tensorboardX
 from tensorboard.util.tensor_util import make_ndarray
 
-from tests.extensions.test_model_views import graph, histogram_tags
+from tests.chainer.test_model_views import graph, histogram_tags
+from tests.record.values.test_embedding import listed, rows
 from tests.support.board import eventually, serve
 from tests.support.events import charts, pixels, read_events, scalars, steps, values
 from tests.support.training import Net, caught
-from tests.values.test_embedding import listed, rows
 
 X = np.ones((2, 3), np.float32)
 CHW = np.random.RandomState(0).randint(0, 256, (3, 8, 9)).astype(np.uint8)

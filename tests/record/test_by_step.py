@@ -10,11 +10,11 @@ from chainer_tb import Embedding, Histogram, Image, Text, Writer, read
 import numpy as np
 import pytest
 
+from tests.record.values.test_embedding import listed
 from tests.support import events
 from tests.support.board import eventually, serve
 from tests.support.events import scalars, steps, values
 from tests.support.training import before_our_line, caught, in_child, seeds, sigkill
-from tests.values.test_embedding import listed
 
 EPOCH, STOP = 3, 12
 
