@@ -19,7 +19,7 @@ from ._chainer.extensions.tensorboard_report import TensorboardReport
 from ._chainer.tracing.scopes import NodeName, name_scope, within_name_scope
 from ._chainer.trainer.reporting import report
 from ._record.values.audio import Audio
-from ._record.values.embedding import Embedding
+from ._record.values.embeddings import Embedding
 from ._record.values.figure import Figure
 from ._record.values.histogram import Histogram
 from ._record.values.image import Image
@@ -31,7 +31,7 @@ from ._record.writers.global_writer import GlobalSummaryWriter
 from ._record.writers.summary_writer import SummaryWriter
 from ._record.writers.writer import Writer
 from ._view.reading.ranking import compare
-from ._view.reading.table import read
+from ._view.reading.read import read
 from ._view.server.server import launch
 
 __all__ = [

@@ -1,6 +1,7 @@
 """A layer imports only from those before it. docs/architecture.md has the same table."""
 
 import ast
+import collections
 import importlib.util
 
 import pytest
@@ -56,3 +57,13 @@ def test_imports_run_one_way():
         parts = path.relative_to(ROOT).with_suffix("").parts
         for layer in imported_layers(path.read_text(encoding="utf-8"), ".".join(parts[:-1])):
             assert LAYERS.index(layer) <= LAYERS.index(parts[1]), (path, layer)
+
+
+def test_no_two_files_or_classes_have_one_name():
+    paths = list((ROOT / "chainer_tb").glob("**/*.py"))
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in paths)
+    names = [path.name for path in paths if path.name != "__init__.py"]
+    names += [
+        n.name.lstrip("_") for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)
+    ]
+    assert [name for name, count in collections.Counter(names).items() if count > 1] == []

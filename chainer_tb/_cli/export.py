@@ -7,7 +7,7 @@ import sys
 from typing import Any, Iterator, Sequence
 
 from .._base.selection import Selection
-from .._view.reading.table import COLUMNS, read_runs
+from .._view.reading.read import COLUMNS, read_runs
 from . import options
 from .console import Console
 

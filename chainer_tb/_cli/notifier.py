@@ -15,7 +15,7 @@ _FIRST_RETRY, _MAX_RETRY = 5, 300
 _MARKUP = re.compile(r"[@!#](?=[^\s>]*(?:>|\|))|@(?=everyone|here|channel|all\b)|<\s*\w+:")
 
 
-class _Destination:
+class _Recipient:
     def __init__(self, apprise: Any, url: str, number: int) -> None:
         self.name = f"--notify number {number}"
         self.lines: list[str] = []
@@ -49,14 +49,14 @@ class Notifier:
 
     def __init__(self, urls: Sequence[str], warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._destinations = [_Destination(_apprise(), url, n) for n, url in enumerate(urls, 1)]
+        self._recipients = [_Recipient(_apprise(), url, n) for n, url in enumerate(urls, 1)]
         self._first_at: float | None = None
         self._last_at = 0.0
 
     def add(self, line: str) -> None:
         self._last_at = time.monotonic()
         self._first_at = self._first_at or self._last_at
-        for each in self._destinations:
+        for each in self._recipients:
             each.lines.append(_MARKUP.sub("\\g<0>\u200b", line))
 
     def send(self, is_last_call: bool = False) -> None:
@@ -66,7 +66,7 @@ class Notifier:
         if is_burst and not is_last_call:
             return
         self._first_at = None
-        for each in self._destinations:
+        for each in self._recipients:
             if each.lines and (is_last_call or now >= each.retry_at) and not each.send():
                 plan = "It is lost" if is_last_call else f"It is tried again in {each.wait} s"
                 self._warn(f"A message to {each.name} was not delivered. {plan}.")

@@ -10,8 +10,8 @@ from .._base.numbers import as_number
 from .._base.warnings import WarnOnce
 from .curves import Curves, Entry
 from .dashboards.configuration import Configuration
+from .open_run import Run
 from .policy import Policy, Write
-from .run import Run
 from .state import RunState
 from .values.render import skip
 

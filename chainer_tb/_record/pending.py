@@ -10,8 +10,8 @@ from typing import Callable, Mapping
 from .._base.numbers import MAX_STEP
 from .._base.warnings import say
 from .attempts import Backoff
+from .open_run import Run
 from .policy import Policy, Write
-from .run import Run
 from .values.base import Rendered
 
 #: Values other than numbers wait in memory up to this size. Further ones are dropped.

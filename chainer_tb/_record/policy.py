@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Optional, Tuple
 
 from .dashboards.configuration import Configuration
-from .run import Run
+from .open_run import Run
 from .state import RunState
 from .values.render import Values
 

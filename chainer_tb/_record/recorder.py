@@ -20,9 +20,9 @@ from .attempts import Attempts, UnfinishedError
 from .dashboards import environment
 from .dashboards.charts import Charts, ChartsArgument, Drawn
 from .dashboards.configuration import Configuration, hparams_in
+from .open_run import Run
 from .pending import Action, Pending
 from .policy import Policy
-from .run import Run
 from .state import RunState
 from .store.lock import LOCK_NAME, BusyError
 from .values.render import render

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._base.files import replacing
 from .store.history import History
-from .tfevents.points import Kind
+from .tfevents.contents import Kind
 
 POSTSCRIPTS = "postscripts"
 

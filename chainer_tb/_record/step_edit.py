@@ -8,8 +8,8 @@ import math
 from collections import defaultdict
 from typing import AbstractSet, Iterable, Mapping, NamedTuple
 
-from .tfevents import points
-from .tfevents.points import Kind
+from .tfevents import contents
+from .tfevents.contents import Kind
 
 
 class Boundary(NamedTuple):
@@ -56,7 +56,7 @@ class StepEdit:
         self._moved: dict[int, list[bytes]] = defaultdict(list)
 
         cuts: dict[str, tuple[int, int]] = {}
-        for number, (event, step, kinds, is_marked) in enumerate(points.scan(events)):
+        for number, (event, step, kinds, is_marked) in enumerate(contents.scan(events)):
             self._steps.append(step)
             self._keys.append(kinds)
             if is_marked and step == 0:
@@ -79,7 +79,7 @@ class StepEdit:
         if number not in self._losses:
             return [*moved, event]
         lost = self._losses[number]
-        return moved if lost is None else moved + points.without(event, lost.__contains__)
+        return moved if lost is None else moved + contents.without(event, lost.__contains__)
 
     def _cut_keys(self, cuts: Mapping[str, tuple[int, int]]) -> set[int]:
         """Removes each key's points before an event and from a step on. Returns the gaps."""
@@ -129,7 +129,9 @@ class StepEdit:
             is_before_training = first < training_from or first in self._marked
             if not is_before_training or any(self._keeps(number, key) for number in numbers):
                 self._losses[newest[key]] = None
-                self._moved[first].append(event if first in self._marked else points.unmark(event))
+                self._moved[first].append(
+                    event if first in self._marked else contents.unmark(event)
+                )
 
     def _renumber(self, gaps: set[int]) -> Boundary:
         end = self._end

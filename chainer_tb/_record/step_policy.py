@@ -8,12 +8,12 @@ from .._base.numbers import MAX_STEP
 from .._base.warnings import WarnOnce
 from . import status
 from .dashboards.configuration import Configuration
+from .open_run import Run
 from .policy import Policy, Write
-from .run import Run
 from .state import RunState
 from .step_edit import Boundary, Evidence, StepEdit
 from .store.history import History
-from .tfevents.points import GRAPH_KEY
+from .tfevents.contents import GRAPH_KEY
 from .values.render import Values, kind_of
 
 #: This many writes at step 0 end their file. A later start can then cut them off without moving

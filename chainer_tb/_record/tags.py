@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
-from .dashboards.charts import Layout
-from .tfevents.points import Kind
+from .dashboards.charts import ChartLayout
+from .tfevents.contents import Kind
 
 
 class Tag:
@@ -34,7 +34,7 @@ class Tags:
     """
 
     def __init__(
-        self, layout: Layout, logged: Mapping[str, int], reported: Mapping[str, Tag]
+        self, layout: ChartLayout, logged: Mapping[str, int], reported: Mapping[str, Tag]
     ) -> None:
         self.reported = dict(reported)
         self.highest_logged = max(logged.values(), default=-1)
@@ -43,7 +43,7 @@ class Tags:
         self._latest: tuple[Sequence[str], int] = ((), -1)
         self.set_layout(layout)
 
-    def set_layout(self, layout: Layout) -> None:
+    def set_layout(self, layout: ChartLayout) -> None:
         layout.add(self.logged)
         layout.add(key for key, tag in self.reported.items() if tag.kind is Kind.NUMBER)
         self.layout = layout

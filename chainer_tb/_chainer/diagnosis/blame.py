@@ -16,8 +16,8 @@ from ..compat import internals
 from . import batches
 from .checkpoints import Checkpoint, Moment
 from .growth import BlowUp
-from .ranges import Place, Range, Step, describe, worst
 from .update_watch import UpdateWatch
+from .value_range import Place, Range, Step, describe, worst
 
 #: A function cannot help overflowing on inputs of this size.
 _HUGE = 1e15

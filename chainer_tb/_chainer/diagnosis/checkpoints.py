@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any, Iterable, Mapping, NamedTuple
 
-from .ranges import Range, quick_size
+from .value_range import Range, quick_size
 
 
 class Moment(enum.Enum):
@@ -16,7 +16,7 @@ class Moment(enum.Enum):
     END = enum.auto()
 
 
-class Measured:
+class CheckedArrays:
     """Some arrays by path.
 
     Attributes:
@@ -46,8 +46,8 @@ class Measured:
 class Checkpoint(NamedTuple):
     moment: Moment
     optimizer: str
-    weights: Measured
+    weights: CheckedArrays
     #: How many arrays the update's functions had made by then.
     made: int
     #: None where they were not measured.
-    gradients: Measured | None = None
+    gradients: CheckedArrays | None = None

@@ -12,7 +12,7 @@ from ..._base import arrays
 from ..compat import frames
 from ..tracing.hook import Notes, Observer
 from ..tracing.links import LinkPaths
-from .ranges import Place, Range, Step, quick_size
+from .value_range import Place, Range, Step, quick_size
 
 
 class Flow(Observer):

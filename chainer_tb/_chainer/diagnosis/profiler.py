@@ -10,7 +10,7 @@ from chainer.training import Trainer
 
 from ..._base.names import PROFILE_PAGE
 from ..._base.warnings import WarnOnce, say
-from ..._record.tfevents.points import GRAPH_KEY
+from ..._record.tfevents.contents import GRAPH_KEY
 from ..._record.values.text import Text, escape
 from ..._record.values.timings import Timings
 from ..compat import gpus, internals

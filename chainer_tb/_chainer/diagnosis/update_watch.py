@@ -11,9 +11,9 @@ from ..._base import arrays
 from ..compat import internals
 from ..tracing.links import LinkPaths
 from .batches import Batch
-from .checkpoints import Checkpoint, Measured, Moment
+from .checkpoints import CheckedArrays, Checkpoint, Moment
 from .flow import Flow
-from .ranges import Range, quick_size
+from .value_range import Range, quick_size
 
 _STATISTICS = ("avg_mean", "avg_var")
 
@@ -33,24 +33,28 @@ class Model:
             (path, link) for path, link in self.paths.links.items() if hasattr(link, "avg_var")
         ]
 
-    def weights(self, optimizer: str) -> Measured:
-        return Measured((path, arrays.raw_array_of(p)) for path, p in self.parameters[optimizer])
+    def weights(self, optimizer: str) -> CheckedArrays:
+        return CheckedArrays(
+            (path, arrays.raw_array_of(p)) for path, p in self.parameters[optimizer]
+        )
 
-    def gradients(self, optimizer: str, only: Any = None) -> Measured:
+    def gradients(self, optimizer: str, only: Any = None) -> CheckedArrays:
         """Those that the optimizer uses, or that of them whose paths are in `only`."""
         # An overflow that dynamic loss scaling has skipped is part of how that works.
         if arrays.skipped_update(self.optimizers[optimizer]):
-            return Measured()
-        return Measured(
+            return CheckedArrays()
+        return CheckedArrays(
             (path, each.grad_var)
             for path, each in self.parameters[optimizer]
             if (only is None or path in only) and arrays.has_gradient_in_use(each)
         )
 
-    def statistics(self) -> Measured:
+    def statistics(self) -> CheckedArrays:
         """The running statistics of BatchNormalization."""
         pairs = ((path, link, name) for path, link in self._normalizers for name in _STATISTICS)
-        return Measured((f"{path}/{name}", getattr(link, name, None)) for path, link, name in pairs)
+        return CheckedArrays(
+            (f"{path}/{name}", getattr(link, name, None)) for path, link, name in pairs
+        )
 
 
 class UpdateWatch:

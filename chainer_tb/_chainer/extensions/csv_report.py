@@ -13,7 +13,7 @@ from ..._base.files import local_path
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, say
 from ..._record.attempts import Attempts
-from ..._record.csv_table import Table, check_table
+from ..._record.csv_file import CSVFile, check_table
 from ..trainer.log_follower import LogExtension, LogFollower, Sink
 from ..trainer.log_source import LogSource
 from ..trainer.loop import Loop
@@ -52,7 +52,7 @@ class CSVSink(Sink):
     def __init__(self, filename: Path, selection: Selection) -> None:
         self._filename = filename
         self._selection = selection
-        self._table: Table | None = None
+        self._table: CSVFile | None = None
         self._warn = WarnOnce()
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
@@ -64,7 +64,7 @@ class CSVSink(Sink):
     def open(self) -> None:
         if self._enabled:
             self._let_go()
-            self._table = Table(self._path, self._selection, self._source.log)
+            self._table = CSVFile(self._path, self._selection, self._source.log)
             self._attempts = Attempts(self._path, self._table.close_file, self._warn)
             self.forward()
 

@@ -6,7 +6,7 @@ import chainer
 from chainer.training import Trainer
 
 from ..._base.warnings import WarnOnce
-from ..._record.tfevents.points import GRAPH_KEY
+from ..._record.tfevents.contents import GRAPH_KEY
 from ..tracing.hook import Hook
 from ..tracing.links import LinkPaths
 from ..tracing.tracer import Tracer

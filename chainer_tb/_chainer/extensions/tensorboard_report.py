@@ -29,7 +29,7 @@ from ..._record.values.text import Text
 from ..._record.writers import sharing
 from ..compat import internals
 from ..trainer import reporting
-from ..trainer.destination import Destination
+from ..trainer.folder_choice import FolderChoice
 from ..trainer.log_follower import LogExtension, LogFollower, Sink
 from ..trainer.log_source import LogSource
 from ..trainer.loop import Loop
@@ -80,8 +80,8 @@ class TensorboardReport(LogExtension):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
         out = tensorboard_out
-        if not isinstance(out, Destination):
-            out = Destination(local_path(out, "tensorboard_out"))
+        if not isinstance(out, FolderChoice):
+            out = FolderChoice(local_path(out, "tensorboard_out"))
         if not isinstance(hparams, Settings):
             hparams = Settings(plain_hparams({} if hparams is None else hparams), hparams is None)
         curves = Curves(selection, step, WarnOnce())
@@ -110,10 +110,10 @@ class TensorboardSink(Sink):
     _notes: SnapshotNotes | None = None
 
     def __init__(
-        self, destination: Destination, curves: Curves, throttle: Throttle, settings: Settings
+        self, folder_choice: FolderChoice, curves: Curves, throttle: Throttle, settings: Settings
     ) -> None:
         self._settings = settings
-        self._destination = destination
+        self._folder_choice = folder_choice
         self._curves = curves
         self._throttle = throttle
         self._warn = WarnOnce()
@@ -130,17 +130,17 @@ class TensorboardSink(Sink):
         trainer = loop.trainer
         self._out = local_path(trainer.out, "The trainer's out").absolute()
         if enabled:
-            self._destination.check(self._out)
+            self._folder_choice.check(self._out)
         self._loop, self._source, self._enabled = loop, source, enabled
         self._settings.record(trainer)
-        self._make_recorder(self._out / self._destination.name)
+        self._make_recorder(self._out / self._folder_choice.name)
         reporting.set_inbox(trainer, self._inbox, is_open=True)
 
     def open(self) -> None:
         trainer = self._loop.trainer
         if self._holds_folder:  # A snapshot was loaded during training, which must not stop.
             self._recorder.open(must=False)
-        elif self._enabled and not self._destination.open(
+        elif self._enabled and not self._folder_choice.open(
             self._out, self._state.history, self._open_folder
         ):
             self._enabled = False

@@ -10,7 +10,7 @@ from chainer.training import Trainer
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, listed
 from ..._record.values.base import Value
-from ..._record.values.embedding import Embedding
+from ..._record.values.embeddings import Embedding
 from ..._record.values.render import KINDS
 from .reporting import Unthrottled
 from .triggers import Schedule, TriggerArgument, say_unfired

@@ -22,9 +22,9 @@ from ..trainer.triggers import Schedule
 from .any_log import AnyLog
 from .arguments import hparams_of
 from .period import Period
-from .run_names import NumberedRuns
+from .run_names import FirstFreeFolder
 from .saved_images import SavedImages
-from .start import ADDED, Start
+from .server_and_hints import ADDED, ServerAndHints
 
 
 def install(script: Any) -> None:
@@ -38,12 +38,12 @@ def install(script: Any) -> None:
         if not any(issubclass(kind, TensorboardReport) for kind in present):
             report = TensorboardReport(
                 log_report=AnyLog(settings["every"]),
-                tensorboard_out=NumberedRuns(tuple(settings["launch"])),
+                tensorboard_out=FirstFreeFolder(tuple(settings["launch"])),
                 hparams=Settings(hparams_of(script.parses, sys.argv[1:], warn), records=True),
                 enabled=None if settings["is_rank_zero"] else False,
             )
             ours += [report, ModelGraph()]
-        ours.append(Start(settings, script.note_trainer, hint))
+        ours.append(ServerAndHints(settings, script.note_trainer, hint))
         added = vars(trainer)[ADDED] = [each for each in ours if type(each) not in present]
         for extension in added:
             extend(trainer, extension)

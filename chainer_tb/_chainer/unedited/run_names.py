@@ -20,14 +20,14 @@ from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
 from ..._record.store.lock import LOCK_NAME, BusyError, Lock
 from ..._record.writers import sharing
-from ..trainer.destination import Destination
+from ..trainer.folder_choice import FolderChoice
 
 _FIRST = "tb"
 _NUMBERED = re.compile(r"tb-([1-9][0-9]*)")
 _CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+")
 
 
-class NumberedRuns(Destination):
+class FirstFreeFolder(FolderChoice):
     """Chooses the folder when training begins, since a snapshot may be loaded until then.
 
     Args:

@@ -12,7 +12,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from ..._base.selection import Selection
 from ..tfevents import encoding
-from ..tfevents.points import LAYOUT_TAG
+from ..tfevents.contents import LAYOUT_TAG
 
 ChartsArgument = Union[Mapping[str, Union[str, List[str], Tuple[str, str, str]]], bool, None]
 
@@ -60,7 +60,7 @@ def _measure(tag: str) -> str:
     return "/".join(parts[1:]) if len(parts) > 1 and _SPLIT.fullmatch(parts[0]) else tag
 
 
-class Layout:
+class ChartLayout:
     """Learns the run's scalar tags, groups them into charts, and says when to write those.
 
     Attributes:
@@ -101,9 +101,9 @@ class Layout:
             own = (each for each in categories if each.title not in (_OVERLAYS, _RANGES))
             self._inherited = {(each.title, c.title): c for each in own for c in each.chart}
 
-    def with_charts(self, charts: Charts) -> Layout:
+    def with_charts(self, charts: Charts) -> ChartLayout:
         """A layout that continues from this one, with other charts and no tags yet."""
-        layout = Layout(charts)
+        layout = ChartLayout(charts)
         if self._last_event:
             layout.follow(self._last_event, keep_own=True)
         return layout

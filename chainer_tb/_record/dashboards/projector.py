@@ -15,7 +15,7 @@ from ..._base.warnings import WarnOnce
 from ..store import own_files
 from ..store.set_aside import SetAside
 from ..values.base import EmbeddingFiles
-from ..values.embedding import LABELS, SPRITE, VECTORS
+from ..values.embeddings import LABELS, SPRITE, VECTORS
 
 #: An embedding, in a form that a snapshot can hold.
 Listing = Dict[str, Any]

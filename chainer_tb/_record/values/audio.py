@@ -10,7 +10,7 @@ import numpy as np
 from tensorboardX.proto.summary_pb2 import Summary
 
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import ranges
 from .base import MAX_MEDIA_BYTES, Note, Value, on_host, shape_error
 

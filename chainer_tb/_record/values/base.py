@@ -11,7 +11,7 @@ from tensorboardX.proto.tensor_pb2 import TensorProto
 
 from ..._base import arrays
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

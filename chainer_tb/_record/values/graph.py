@@ -9,7 +9,7 @@ from typing import Any, Sequence
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.graph_pb2 import GraphDef
 
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from .base import Note, Value
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tensorboardX.proto.summary_pb2 import HistogramProto
 
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import binning
 from .base import MAX_TENSOR_BYTES, Note, Value, on_device, on_host, shape_error
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.arrays import ARRAY_TYPES
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import labels, pixels, ranges
 from .base import Array, Note, Value, check_size, on_host, resolve, shape_error
 

@@ -9,7 +9,7 @@ from typing import Callable, Sequence
 import numpy as np
 import PIL.Image
 
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import pixels
 from .base import MAX_MEDIA_BYTES, Note, Value, check_size
 

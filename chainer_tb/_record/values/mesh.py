@@ -9,7 +9,7 @@ import numpy as np
 from tensorboardX.proto.plugin_mesh_pb2 import MeshPluginData
 
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import pixels
 from .base import MAX_TENSOR_BYTES, Array, Note, Value, float_tensor, on_host, shape_error
 

@@ -9,7 +9,7 @@ from tensorboardX.proto.plugin_pr_curve_pb2 import PrCurvePluginData
 from tensorboardX.summary import compute_curve
 
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from .base import (
     MAX_TENSOR_BYTES,
     Array,

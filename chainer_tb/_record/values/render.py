@@ -10,11 +10,11 @@ import numpy as np
 from ..._base.numbers import as_number
 from ..._base.warnings import ChainerTBWarning, WarnOnce
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import parameters
 from .audio import Audio
 from .base import Rendered, Value, resolve
-from .embedding import Embedding
+from .embeddings import Embedding
 from .figure import Figure
 from .histogram import Histogram
 from .image import Image

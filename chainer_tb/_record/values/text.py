@@ -9,7 +9,7 @@ from typing import Any, Iterable
 from tensorboardX.proto.summary_pb2 import Summary
 
 from ..tfevents import encoding
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from .base import MAX_TENSOR_BYTES, Note, Value, check_size, resolve
 
 

@@ -6,8 +6,8 @@ from typing import Mapping
 
 from tensorboardX.proto.event_pb2 import Event
 
+from ..tfevents.contents import Kind
 from ..tfevents.encoding import field, number_field
-from ..tfevents.points import Kind
 from .base import Note, Value
 
 

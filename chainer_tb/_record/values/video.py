@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..tfevents.points import Kind
+from ..tfevents.contents import Kind
 from . import pixels, ranges
 from .base import Note, Value, check_size, on_host
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..._base.numbers import as_number, whole_step
 from ..values import binning
 from ..values.base import Array, on_device, on_host
-from ..values.embedding import Embedding
+from ..values.embeddings import Embedding
 from ..values.histogram import Histogram
 from ..values.image import Image
 from ..values.mesh import Mesh

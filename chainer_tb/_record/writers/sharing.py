@@ -21,8 +21,8 @@ from typing import Any, Mapping
 from ..._base.forks import after_fork
 from ..._base.warnings import WarnOnce, say, sparing
 from ..dashboards.charts import ChartsArgument
+from ..open_run import check_folder
 from ..recorder import Recorder
-from ..run import check_folder
 from ..state import RunState
 from ..step_policy import StepPolicy
 from ..store.lock import BusyError

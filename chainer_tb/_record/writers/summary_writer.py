@@ -19,7 +19,7 @@ from ..._chainer.tracing import models
 from ..._chainer.tracing.hook import NO_CHAINERX
 from ..dashboards import charts
 from ..dashboards.hparams import plain_hparams
-from ..tfevents.points import GRAPH_KEY
+from ..tfevents.contents import GRAPH_KEY
 from ..values.audio import Audio
 from ..values.figure import Figure
 from ..values.pr_curve import PRCurve

@@ -10,15 +10,15 @@ from ..._base.files import check_writable
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..._record.curves import Curves
-from ..._record.dashboards.charts import Charts, Layout
+from ..._record.dashboards.charts import ChartLayout, Charts
 from ..._record.dashboards.configuration import Configuration
-from ..._record.run import Run
+from ..._record.open_run import Run
 from ..._record.state import RunState
 from ..._record.store.folder import TRAINING, RunFolder
 from ..._record.store.history import data_events
 from ..._record.tags import Tags
+from ..._record.tfevents.contents import is_layout
 from ..._record.tfevents.encoding import same_content
-from ..._record.tfevents.points import is_layout
 from .discovery import Source
 from .log_file import LogFile, read_args, read_log
 from .parsing import BadFileError
@@ -79,7 +79,7 @@ def encode_log(
     if not stat.S_ISREG(status.st_mode):
         raise BadFileError("not a regular file")
     log = read_log(path, step, warn)
-    tags, ended = Tags(Layout(Charts(False)), {}, {}), status.st_mtime
+    tags, ended = Tags(ChartLayout(Charts(False)), {}, {}), status.st_mtime
     curves = Curves(selection, log.step, warn, log.clock)
     return log, curves.encode(log.entries, tags, ended - log.duration, ended), tags
 
@@ -90,7 +90,7 @@ def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]
     Returns it, the number of `events` in it, and whether the folder holds anything after it.
     """
     lengths: dict[str, int] = {}
-    count, layout, has_more = 0, Layout(Charts(False)), False
+    count, layout, has_more = 0, ChartLayout(Charts(False)), False
     found = ((i, *each) for i in folder.history_ids() for each in data_events(folder, i))
     for file_id, event, end in found:
         if count < len(events) and same_content(event, events[count]):

@@ -15,7 +15,7 @@ from ..._base import processes as _processes
 from ..._base.names import CRASH_PAGE, NON_FINITE_PAGE
 from ..._record import status
 from .metrics import metrics_among
-from .trials import Trial
+from .rows import Trial
 
 #: A stall is a silence of this many times the run's longest gap between two writes.
 _GAPS = 5

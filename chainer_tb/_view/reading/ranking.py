@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Iterable, Sequence
 
 from ..._base.files import local_paths
 from ..._base.warnings import WarnOnce
+from .read import Progress, import_pandas, no_runs_in
 from .runs import check_exist
 from .sweep import Sweep, Table
-from .table import Progress, import_pandas, no_runs_in
 
 if TYPE_CHECKING:
     import pandas

@@ -30,7 +30,7 @@ _MAX_LAYOUTS = 6
 _MAX_ALIKE_BYTES = 0xFFFF
 
 
-class _Layout(NamedTuple):
+class _VaryingBytes(NamedTuple):
     """Where the bytes that vary lie in an event."""
 
     #: The bits that never vary.
@@ -126,7 +126,7 @@ def _decode_alike(block: Block, group: Array, found: Decoded) -> list[int]:
     return [*left, *group.tolist()]
 
 
-def _by_shape(rows: Array, layout: _Layout) -> Iterator[tuple[Array | slice, _Shape]]:
+def _by_shape(rows: Array, layout: _VaryingBytes) -> Iterator[tuple[Array | slice, _Shape]]:
     """The rows that have the layout, grouped by the bytes that do not vary."""
     fixed = rows & np.frombuffer(layout.mask, np.uint8)
     groups: Sequence[Array | slice] = [slice(None)]
@@ -143,7 +143,7 @@ def _by_shape(rows: Array, layout: _Layout) -> Iterator[tuple[Array | slice, _Sh
 
 
 @functools.lru_cache(maxsize=4096)
-def _shape_of(fixed: bytes, layout: _Layout) -> _Shape | None:
+def _shape_of(fixed: bytes, layout: _VaryingBytes) -> _Shape | None:
     """What events with these unvarying bytes hold. None if they have another layout."""
     # Any byte but zero will do for the others. Protobuf leaves out a number that is zero.
     ones = (np.frombuffer(layout.mask, np.uint8) != 0xFF).astype(np.uint8)
@@ -153,7 +153,7 @@ def _shape_of(fixed: bytes, layout: _Layout) -> _Shape | None:
     return [(value.tag, _is_declared(value)) for value, _, _ in _scalars_in(_parse(payload))]
 
 
-def _take(rows: Array, layout: _Layout) -> tuple[Array, Array, Array]:
+def _take(rows: Array, layout: _VaryingBytes) -> tuple[Array, Array, Array]:
     """The steps, the wall times and the rows of values, read as if every row had the layout."""
     varying = rows.take(np.flatnonzero(np.frombuffer(layout.mask, np.uint8) != 0xFF), 1)
     first_value = 8 + layout.step_size
@@ -173,7 +173,7 @@ def _note_undeclared(tag: str, number: int, found: Decoded) -> None:
     found.undeclared[tag] = min(number, found.undeclared.get(tag, number))
 
 
-def _layout_of(payload: bytes) -> _Layout | None:
+def _layout_of(payload: bytes) -> _VaryingBytes | None:
     """Finds the bytes that vary by writing the event twice, with other numbers each time.
 
     None unless it holds only scalars, and is written as protobuf itself would write it.
@@ -198,7 +198,7 @@ def _layout_of(payload: bytes) -> _Layout | None:
     mask[varying[8 : 8 + step_size]] = 0x80  # This bit says whether the step goes on.
     if ((forms[0] ^ np.frombuffer(payload, np.uint8)) & mask).any():
         return None
-    return _Layout(mask.tobytes(), step_size, number_types.pop())
+    return _VaryingBytes(mask.tobytes(), step_size, number_types.pop())
 
 
 def _parse(payload: bytes) -> Any:

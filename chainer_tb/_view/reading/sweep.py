@@ -15,11 +15,11 @@ from ..._base.warnings import WarnOnce, listed
 from . import metrics
 from .health import health_of
 from .hparam_columns import hparam_columns
+from .read import Progress
+from .rows import Trial, trials_of
 from .runs import stored_runs
 from .snapshot_search import SnapshotSearch
 from .summary import RunSummary
-from .table import Progress
-from .trials import Trial, trials_of
 
 #: The hyperparameters come between these.
 FIRST_COLUMNS = ("run", "status", "last_step", "best", "best_step", "last")

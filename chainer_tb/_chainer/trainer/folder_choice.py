@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Callable
 
-from ..._record.run import check_folder
+from ..._record.open_run import check_folder
 from ..._record.store.history import History
 from ..._record.writers import sharing
 
 
-class Destination:
+class FolderChoice:
     """The folder that the user named. `chainer-tb run` has a subclass that chooses one."""
 
     def __init__(self, name: Path) -> None:

@@ -27,7 +27,7 @@ ADDED = "_chainer_tb_added"
 _RANK_ZERO_SECONDS = 60
 
 
-class Start(chainer.training.Extension):  # type: ignore[misc]
+class ServerAndHints(chainer.training.Extension):  # type: ignore[misc]
     """Starts TensorBoard if that was asked for, and tells a rank whose run is not written.
 
     Args:

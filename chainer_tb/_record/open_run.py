@@ -13,7 +13,7 @@ from .._base.warnings import WarnOnce
 from . import status, wandb_sync
 from .attempts import UnfinishedError
 from .dashboards import projector
-from .dashboards.charts import Charts, Layout
+from .dashboards.charts import ChartLayout, Charts
 from .dashboards.configuration import Configuration
 from .state import RunState
 from .store import rewinding
@@ -23,8 +23,8 @@ from .store.history import as_found, events_of, starts_with
 from .store.lock import LOCK_NAME, Lock
 from .store.set_aside import SetAside
 from .tags import Tag, Tags
-from .tfevents import encoding, points, records
-from .tfevents.points import Kind
+from .tfevents import contents, encoding, records
+from .tfevents.contents import Kind
 from .values.base import Rendered
 from .values.render import Values
 
@@ -50,7 +50,7 @@ class Run:
     def __init__(self, path: Path, charts: Charts, warn: WarnOnce, author: str = TRAINING) -> None:
         self.folder = RunFolder(path)
         self.appender = Appender(self.folder, author)
-        self.tags = Tags(Layout(charts), {}, {})
+        self.tags = Tags(ChartLayout(charts), {}, {})
         self.count, self.has_replaced_points = 0, False
         self._has_status = self._is_unchanged = self._was_appending = False
         self._files_at_close: object = None
@@ -93,7 +93,7 @@ class Run:
             self.appender.go_to(position)
             if saved is not None:
                 self._keep_what_waited(saved)
-            layout = Layout(self._charts, state.layouts, state.layout_digest)
+            layout = ChartLayout(self._charts, state.layouts, state.layout_digest)
             reported = {key: Tag(*kind_and_step) for key, kind_and_step in state.reported.items()}
             self.tags = Tags(layout, state.steps, reported)
             self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
@@ -125,11 +125,11 @@ class Run:
         of_log = set() if for_loop else set(self.tags.logged)
         logged: dict[str, int] = {}
         reported: dict[str, Tag] = {}
-        layout, embeddings = Layout(self._charts), set()
+        layout, embeddings = ChartLayout(self._charts), set()
         self.count, self.has_replaced_points = 0, False
-        for event, step, kinds, is_marked in points.scan(self.events()):
+        for event, step, kinds, is_marked in contents.scan(self.events()):
             self.count += 1
-            if not kinds and points.is_layout(event):
+            if not kinds and contents.is_layout(event):
                 layout.follow(event, keep_own=for_loop)
             for key, kind in kinds.items():
                 if key in of_log:
@@ -173,7 +173,9 @@ class Run:
     def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
         """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
         self.revise(
-            lambda _, event: points.without(event, lambda k: is_dropped(k, encoding.step_of(event)))
+            lambda _, event: contents.without(
+                event, lambda k: is_dropped(k, encoding.step_of(event))
+            )
         )
 
     def add(
@@ -181,7 +183,7 @@ class Run:
     ) -> Iterable[str]:
         """Writes values, and returns their keys. One whose key has another kind is skipped.
 
-        The keys in `marked` each get an event of their own, with `points.MARK`.
+        The keys in `marked` each get an event of their own, with `contents.MARK`.
         """
         numbers: dict[str, float] = {}
         events, kinds, reported = [], {}, self.tags.reported
@@ -206,7 +208,9 @@ class Run:
             else:
                 numbers[key] = value
                 continue
-            events.append(encoding.event(when, step, points.MARK + body if key in marked else body))
+            events.append(
+                encoding.event(when, step, contents.MARK + body if key in marked else body)
+            )
         if numbers:
             packer = encoding.scalar_body(tuple(numbers))
             events.insert(0, packer.event(when, step, numbers.values()))
@@ -312,7 +316,7 @@ class Run:
         def edit(number: int, event: bytes) -> list[bytes]:
             step = encoding.step_of(event)
             is_late = lambda key: number >= count and step > state.waiting.get(key, -1)  # noqa: E731
-            return points.without(event, is_late)
+            return contents.without(event, is_late)
 
         count = sum(1 for _ in events_of(self.folder, state.history))
         self.revise(edit)

@@ -27,7 +27,7 @@ def check_table(path: Path) -> None:
     _files.check_writable(path.parent, "filename")
 
 
-class Table:
+class CSVFile:
     """Appends rows, and replaces the whole file only to start or to add a column.
 
     The log itself is the queue of the rows that wait. A hidden file beside the table is its lock,

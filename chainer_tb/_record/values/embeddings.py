@@ -13,7 +13,7 @@ import PIL.ImageOps
 from ..._base.arrays import ARRAY_TYPES
 from ..._base.files import token
 from ..tfevents import encoding
-from ..tfevents.points import Kind, embedding_marker
+from ..tfevents.contents import Kind, embedding_marker
 from . import pixels
 from .base import EmbeddingFiles, Note, Rendered, check_size, on_host, resolve, shape_error
 from .image import Image
