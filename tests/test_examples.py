@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.test_view import url_in
+from tests._cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
 from tests.support.command import processes_naming, running
 from tests.support.events import accumulator, curves_of, loaded_scalars, read_events, scalars, steps

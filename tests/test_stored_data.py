@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from chainer.serializers import load_npz, save_npz
 
-from tests.record.values.test_embedding import listed
+from tests._record.values.test_embedding import listed
 from tests.support.command import convert, counts
 from tests.support.events import (
     assert_exact,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.chainer.test_destinations import numbers
+from tests._chainer.test_destinations import numbers
 from tests.support.board import eventually
 from tests.support.events import assert_exact, curves_of, scalars, steps
 from tests.support.training import ROOT, child_env, log_file

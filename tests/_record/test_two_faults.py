@@ -12,9 +12,9 @@ import chainer
 import numpy as np
 import pytest
 
-from tests.chainer.test_destinations import numbers
-from tests.chainer.test_failures import quiet_log
-from tests.record.values.test_embedding import listed
+from tests._chainer.test_destinations import numbers
+from tests._chainer.test_failures import quiet_log
+from tests._record.values.test_embedding import listed
 from tests.support import events
 from tests.support.disks import on_a_tmpfs, size_limit
 from tests.support.training import (
@@ -180,7 +180,7 @@ def trials_on_a_full_disk(folder, disk, count):
 def test_the_same_on_a_real_full_disk(tmp_path, count):
     code = f"""
 import pathlib
-from tests.record.test_two_faults import trials_on_a_full_disk
+from tests._record.test_two_faults import trials_on_a_full_disk
 from tests.support.disks import ballast
 trials_on_a_full_disk(pathlib.Path({str(tmp_path)!r}), ballast, {count})
 """

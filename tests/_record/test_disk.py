@@ -11,8 +11,8 @@ import chainer
 import numpy as np
 import pytest
 
-from tests.chainer.test_destinations import numbers
-from tests.chainer.test_failures import noise, quiet_log
+from tests._chainer.test_destinations import numbers
+from tests._chainer.test_failures import noise, quiet_log
 from tests.support.events import assert_exact, event_files, scalars, steps
 from tests.support.training import (
     at,

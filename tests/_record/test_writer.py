@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from chainer.serializers import load_npz, save_npz
 
-from tests.record.values.test_embedding import listed
+from tests._record.values.test_embedding import listed
 from tests.support import events
 from tests.support.events import charts, scalars, steps, tree, values
 from tests.support.training import (

@@ -10,7 +10,7 @@ from chainer_tb import Embedding, Histogram, Image, Text, Writer, read
 import numpy as np
 import pytest
 
-from tests.record.values.test_embedding import listed
+from tests._record.values.test_embedding import listed
 from tests.support import events
 from tests.support.board import eventually, serve
 from tests.support.events import scalars, steps, values

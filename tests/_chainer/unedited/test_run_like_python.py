@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.chainer.unedited.test_run import plain
+from tests._chainer.unedited.test_run import plain
 from tests.support.board import eventually
 from tests.support.command import RUN, run_script, running, script_in, write_log
 from tests.support.events import steps

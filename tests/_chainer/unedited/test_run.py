@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from tests.chainer.test_model_views import graph
-from tests.cli.test_view import url_in
+from tests._chainer.test_model_views import graph
+from tests._cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
 from tests.support.command import RUN, processes_naming, running, script_in, write_log
 from tests.support.events import assert_exact, curves_of, scalars, steps, tree

@@ -18,8 +18,8 @@ import tensorboardX
 from chainer.computational_graph import build_computational_graph
 from tensorboard.util.tensor_util import make_ndarray
 
-from tests.chainer.test_model_views import graph, histogram_tags
-from tests.record.values.test_embedding import rows
+from tests._chainer.test_model_views import graph, histogram_tags
+from tests._record.values.test_embedding import rows
 from tests.support.events import pixels, read_events, scalars, steps, values
 from tests.support.training import caught, in_child
 

@@ -9,7 +9,7 @@ import PIL.Image
 import PIL.ImageSequence
 import pytest
 
-from tests.record.values.test_embedding import listed
+from tests._record.values.test_embedding import listed
 from tests.support.events import pixels, values
 from tests.support.reported import refusal, write, written
 from tests.support.training import caught

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.cli.test_log_files import curves
+from tests._cli.test_log_files import curves
 from tests.support.command import convert, counts, write_log
 from tests.support.events import read_events, scalars, steps
 from tests.support.manual import samples

@@ -13,8 +13,8 @@ import pytest
 import tensorboardX
 from tensorboard.util.tensor_util import make_ndarray
 
-from tests.chainer.test_model_views import graph, histogram_tags
-from tests.record.values.test_embedding import listed, rows
+from tests._chainer.test_model_views import graph, histogram_tags
+from tests._record.values.test_embedding import listed, rows
 from tests.support.board import eventually, serve
 from tests.support.events import charts, pixels, read_events, scalars, steps, values
 from tests.support.training import Net, caught

@@ -16,8 +16,8 @@ import pytest
 from chainer.training import extensions
 from tensorboard.compat.proto.config_pb2 import RunMetadata
 
-from tests.chainer.test_model_views import graph, run_gan
-from tests.chainer.test_planted_faults import Slow
+from tests._chainer.test_model_views import graph, run_gan
+from tests._chainer.test_planted_faults import Slow
 from tests.support.events import charts, read_events, scalars, set_aside, steps, values
 from tests.support.training import (
     Net,

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from chainer.training import extensions, triggers
 
-from tests.chainer.test_destinations import numbers
-from tests.record.values.test_embedding import listed
+from tests._chainer.test_destinations import numbers
+from tests._record.values.test_embedding import listed
 from tests.support import events
 from tests.support.command import convert, entries, write_log
 from tests.support.events import assert_exact, charts, scalars, steps, tree, values

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from chainer.training import extensions
 
-from tests.chainer.test_model_views import run_custom
+from tests._chainer.test_model_views import run_custom
 from tests.support.events import steps, values
 from tests.support.training import CHAINER, caught, dataset, load, make_trainer, needs
 

@@ -11,7 +11,7 @@ import chainer
 import pytest
 from chainer.training import extensions
 
-from tests.chainer.test_destinations import numbers
+from tests._chainer.test_destinations import numbers
 from tests.support.events import curves_of, scalars, steps
 from tests.support.training import at, before_our_line, load, make_trainer
 

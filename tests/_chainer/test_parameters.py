@@ -14,7 +14,7 @@ import pytest
 from chainer.backends import intel64
 from chainer.training import extensions
 
-from tests.chainer.test_model_views import graph, run_custom, run_gan
+from tests._chainer.test_model_views import graph, run_custom, run_gan
 from tests.support.events import scalars, steps, values
 from tests.support.training import CHAINER, Net, at, caught, dataset, needs, train
 

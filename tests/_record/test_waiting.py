@@ -9,8 +9,8 @@ from chainer_tb import Embedding, SummaryWriter, TensorboardReport, Text, Writer
 import pytest
 from chainer.serializers import NpzDeserializer
 
-from tests.chainer.test_failures import noise, quiet_log
-from tests.record.values.test_embedding import listed
+from tests._chainer.test_failures import noise, quiet_log
+from tests._record.values.test_embedding import listed
 from tests.support import events
 from tests.support.events import assert_exact, charts, scalars, steps
 from tests.support.training import at, caught, disk_limit, make_trainer, reporter, saved, throw
