@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .._base.files import names_in
-from .._base.forks import after_fork
+from .._base.process_hooks import after_fork
 from .._base.warnings import WarnOnce
 from . import status
 from .attempts import Attempts, UnfinishedError

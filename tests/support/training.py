@@ -151,7 +151,7 @@ def before_our_line(count, action, repeats=True):
     seen = set()
     package = str(ROOT / "chainer_tb")
     # On NumPy 2 this runs inside Chainer's own sums, which are half updated then in any case.
-    in_chainer = str(ROOT / "chainer_tb" / "_chainer" / "compat" / "stack.py")
+    in_chainer = str(ROOT / "chainer_tb" / "_base" / "chainer_import.py")
 
     def chain_to(frame):
         file = frame.f_code.co_filename

@@ -1,5 +1,5 @@
 """Everything that depends on Chainer's insides. Importing this makes Chainer importable."""
 
-from .stack import import_chainer
+from ..._base.chainer_import import import_chainer
 
 import_chainer()

@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterable, Tuple
 import chainer
 from chainer.training import Trainer
 
-from ..._base.forks import after_fork
+from ..._base.process_hooks import after_fork
 from . import internals
 
 #: Takes a function that makes the real call, and that call's positional arguments.

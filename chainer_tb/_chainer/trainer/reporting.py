@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, Mapping, NamedTuple
 import chainer
 from chainer.training import Trainer
 
-from ..._base.forks import after_fork
+from ..._base.process_hooks import after_fork
 from ..._record.values.render import KINDS
 from ..compat import internals
 

@@ -15,7 +15,7 @@ import weakref
 from pathlib import Path
 
 from ..._base.files import token
-from ..._base.forks import after_fork
+from ..._base.process_hooks import after_fork
 
 if sys.platform != "win32":
     import fcntl

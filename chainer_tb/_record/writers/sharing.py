@@ -18,7 +18,7 @@ import weakref
 from pathlib import Path
 from typing import Any, Mapping
 
-from ..._base.forks import after_fork
+from ..._base.process_hooks import after_fork
 from ..._base.warnings import WarnOnce, say, sparing
 from ..dashboards.charts import ChartsArgument
 from ..open_run import check_folder
