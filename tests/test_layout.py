@@ -1,4 +1,4 @@
-"""A layer imports only from those before it. docs/architecture.md has the same table."""
+"""The order of the folders, as in docs/architecture.md."""
 
 import ast
 import collections
@@ -6,7 +6,7 @@ import importlib.util
 
 import pytest
 
-from tests.support.training import ROOT
+from tests.support.training import ROOT, python
 
 LAYERS = [
     "_base",
@@ -51,18 +51,44 @@ def test_every_form_of_import_is_seen(source, layer):
     assert list(imported_layers(source, "chainer_tb._record")) == [layer]
 
 
-@pytest.mark.xfail(reason="`_record` still imports tracing", strict=True)
-def test_imports_run_one_way():
+def sources():
     for path in (ROOT / "chainer_tb").glob("**/*.py"):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        for layer in imported_layers(path.read_text(encoding="utf-8"), ".".join(parts[:-1])):
-            assert LAYERS.index(layer) <= LAYERS.index(parts[1]), (path, layer)
+        yield path.relative_to(ROOT).with_suffix("").parts, path.read_text(encoding="utf-8")
+
+
+def test_a_folder_imports_only_from_those_before_it():
+    upward = [
+        (parts[-1], layer)
+        for parts, source in sources()
+        for layer in imported_layers(source, ".".join(parts[:-1]))
+        if LAYERS.index(layer) > LAYERS.index(parts[1])
+    ]
+    # SummaryWriter's methods that take a Chainer model import the tracing when they are called.
+    assert upward == [("summary_writer", "_chainer")]
+
+
+@pytest.mark.xfail(reason="The package itself still imports Chainer", strict=True)
+def test_only_one_folder_imports_chainer():
+    """Every other module is really imported, so this also sees an import through a third one."""
+    modules = [
+        ".".join(parts).replace(".__init__", "")
+        for parts, _ in sources()
+        if parts[1] not in ("_chainer", "__main__")
+    ]
+    code = f"""import importlib, sys
+from tensorboard.plugins.mesh import plugin_data_pb2  # As the server does, for tensorboardX 1.8.
+sys.modules["tensorboardX.proto.plugin_mesh_pb2"] = plugin_data_pb2
+for name in {modules}:
+    importlib.import_module(name)
+    assert "chainer" not in sys.modules, name
+"""
+    assert len(modules) > 100
+    python("-c", code)
 
 
 def test_no_two_files_or_classes_have_one_name():
-    paths = list((ROOT / "chainer_tb").glob("**/*.py"))
-    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in paths)
-    names = [path.name for path in paths if path.name != "__init__.py"]
+    trees = (ast.parse(source) for _, source in sources())
+    names = [parts[-1] for parts, _ in sources() if parts[-1] != "__init__"]
     names += [
         n.name.lstrip("_") for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)
     ]

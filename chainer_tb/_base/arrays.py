@@ -1,57 +1,73 @@
-"""The one place that reads arrays. It knows layouts, devices, iDeep and ChainerX."""
+"""The one place that reads arrays. It knows layouts, devices, iDeep and ChainerX.
+
+It imports neither Chainer nor CuPy. Whoever has one of their objects has imported them already.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import sys
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Sequence
 
-import chainer
 import numpy as np
-from chainer.backends import cuda, intel64
 
-_chainerx_array: Any = getattr(sys.modules.get("chainerx"), "ndarray", ())
+if TYPE_CHECKING:
+    import chainer
 
-#: Every type of array that Chainer computes with.
-ARRAY_TYPES = (np.ndarray, cuda.ndarray, intel64.mdarray, _chainerx_array)
 #: Up to this many values are reduced in one stage.
 _ONE_STAGE = 4096
+_IDEEP = "chainer.backends.intel64"
 
 
-def array_of(data: Any) -> Any:
+def is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a class of a module that may not be imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_array(value: object) -> bool:
+    """Whether it has one of the types of array that Chainer computes with."""
+    is_usual = isinstance(value, np.ndarray) or is_on_gpu(value)
+    return is_usual or is_a(value, _IDEEP, "mdarray") or is_a(value, "chainerx", "ndarray")
+
+
+def array_of(given: Any) -> Any:
     """A Variable or any array as a NumPy or CuPy array in the standard layout, on its device.
 
     Anything else comes back as it is, and an uninitialised parameter gives None.
     """
-    layout = getattr(data, "layout", None) if isinstance(data, chainer.Variable) else None
-    data = raw_array_of(data)
-    if isinstance(data, intel64.mdarray):
-        data = np.asarray(data)
-    elif isinstance(data, _chainerx_array):
-        data = chainer.backend.from_chx(data.as_grad_stopped())
-    if layout is not None and data is not None:
-        data = data.transpose(0, data.ndim - 1, *range(1, data.ndim - 1))
-    return data
+    data = raw_array_of(given)
+    if data is None:
+        return None
+    has_layout = data is not given and getattr(given, "layout", None) is not None
+    if type(data) is not np.ndarray:
+        if is_a(data, _IDEEP, "mdarray"):
+            data = np.asarray(data)
+        elif is_a(data, "chainerx", "ndarray"):
+            data = sys.modules["chainer"].backend.from_chx(data.as_grad_stopped())
+    return data.transpose(0, data.ndim - 1, *range(1, data.ndim - 1)) if has_layout else data
 
 
 def raw_array_of(data: Any) -> Any:
     """The very array in a Variable. `array` raises on a channel-last one, which Chainer 7 has."""
-    if not isinstance(data, chainer.Variable):
+    if type(data) is np.ndarray or not is_a(data, "chainer", "Variable"):
         return data
     return data.array if getattr(data, "layout", None) is None else data.raw_array
 
 
 def is_on_gpu(array: Any) -> bool:
-    return isinstance(array, cuda.ndarray)
+    return type(array) is not np.ndarray and is_a(array, "cupy", "ndarray")
 
 
 def module_of(array: Any) -> Any:
-    return cuda.cupy if is_on_gpu(array) else np
+    return sys.modules["cupy"] if is_on_gpu(array) else np
 
 
 def to_host(array: Any) -> Any:
-    return cuda.to_cpu(array) if is_on_gpu(array) else array
+    if not is_on_gpu(array):
+        return array
+    with array.device:
+        return array.get()
 
 
 @contextlib.contextmanager
@@ -71,7 +87,7 @@ def reduce(array: Any, how: str) -> Any:
         flat, width = array.ravel(), int(math.sqrt(array.size))
         whole = flat.size - flat.size % width
         rows = getattr(flat[:whole].reshape(-1, width), how)(axis=1)
-        array = cuda.cupy.concatenate([rows, flat[whole:]]) if whole < flat.size else rows
+        array = module_of(rows).concatenate([rows, flat[whole:]]) if whole < flat.size else rows
     return getattr(array, how)()
 
 
@@ -90,7 +106,7 @@ def floats_of(numbers: Sequence[Any]) -> list[float]:
             by_device.setdefault(number.device.id, []).append(index)
     for indices in by_device.values():
         with numbers[indices[0]].device:
-            stacked = cuda.cupy.stack([numbers[index] for index in indices])
+            stacked = sys.modules["cupy"].stack([numbers[index] for index in indices])
         for index, number in zip(indices, to_host(stacked)):
             found[index] = number
     return list(map(float, found))
@@ -107,8 +123,8 @@ def is_among(array: Any, things: Any) -> bool:
 
 def is_chainerx(given: chainer.Link | chainer.Variable) -> bool:
     """ChainerX keeps its own graph, and no function hook sees its operations."""
-    variables = given.params() if isinstance(given, chainer.Link) else [given]
-    return any(isinstance(raw_array_of(each), _chainerx_array) for each in variables)
+    variables = given.params() if is_a(given, "chainer", "Link") else [given]
+    return any(is_a(raw_array_of(each), "chainerx", "ndarray") for each in variables)
 
 
 class Gradient(NamedTuple):

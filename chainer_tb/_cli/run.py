@@ -16,7 +16,6 @@ from typing import Any, Sequence
 import psutil
 
 from .._base.files import token
-from .._chainer.compat.internals import interpreter_options
 from .console import Console
 from .options import add_server_options, server_options
 
@@ -119,7 +118,9 @@ def _run(args: argparse.Namespace, console: Console) -> int:
         "CHAINER_TB_RUN": json.dumps(settings),
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
     }
-    inherited = [word for word in interpreter_options() if word not in ("-E", "-I", "-P", "-S")]
+    # Options such as -O and -W that this Python was started with. No public call gives them.
+    own = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]  # noqa: SLF001
+    inherited = [word for word in own if word not in ("-E", "-I", "-P", "-S")]
     script = [*["-m"] * args.is_module, args.script, *args.arguments]
     command = [sys.executable, *inherited, *args.python, *script]
     if sys.platform == "win32":  # Its exec returns to the shell at once.

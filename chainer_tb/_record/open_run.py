@@ -25,8 +25,7 @@ from .store.set_aside import SetAside
 from .tags import Tag, Tags
 from .tfevents import contents, encoding, records
 from .tfevents.contents import Kind
-from .values.base import Rendered
-from .values.render import Values
+from .values.base import Rendered, Values
 
 _NUMBER = Kind.NUMBER  # Looking up a member of an enum is slow.
 

@@ -7,7 +7,7 @@ from typing import Optional, Tuple
 from .dashboards.configuration import Configuration
 from .open_run import Run
 from .state import RunState
-from .values.render import Values
+from .values.base import Values
 
 #: The step, the wall time and the values of one write. A step of None is the key's next step.
 Write = Tuple[Optional[int], float, Values]

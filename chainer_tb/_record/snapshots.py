@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Dict
+from typing import TYPE_CHECKING, Any, Dict
 
-import chainer
 import numpy as np
+
+from .._base.arrays import is_a
+
+if TYPE_CHECKING:
+    import chainer
 
 State = Dict[str, Any]
 
@@ -15,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def is_saving(serializer: chainer.AbstractSerializer) -> bool:
-    return isinstance(serializer, chainer.Serializer)
+    return is_a(serializer, "chainer", "Serializer")
 
 
 def save_state(serializer: chainer.Serializer, state: State) -> None:

@@ -14,7 +14,8 @@ from .state import RunState
 from .step_edit import Boundary, Evidence, StepEdit
 from .store.history import History
 from .tfevents.contents import GRAPH_KEY
-from .values.render import Values, kind_of
+from .values.base import Values
+from .values.render import kind_of
 
 #: This many writes at step 0 end their file. A later start can then cut them off without moving
 #: all that follows.

@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterator
 import chainer
 import numpy as np
 
-from ..._base.arrays import ARRAY_TYPES
+from ..._base.arrays import is_array
 
 _APPLY = chainer.FunctionNode.apply.__code__
 _RUN = chainer.training.Trainer.run.__code__
@@ -108,7 +108,7 @@ def constants_of(function: chainer.FunctionNode) -> list[Any]:
     arrays = (
         np.asarray(each) if isinstance(each, (float, np.floating)) else each for each in found
     )
-    return [each for each in arrays if isinstance(each, ARRAY_TYPES)]
+    return list(filter(is_array, arrays))
 
 
 def outputs_kept_by(function: chainer.FunctionNode) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Every use of a private Chainer name, and one of Python's.
+"""Every use of a private Chainer name.
 
 Chainer's development has ended, so these hold.
 """
@@ -11,7 +11,6 @@ import copy
 import functools
 import inspect
 import math
-import subprocess
 import sys
 from typing import Any, Callable, Iterator, Sequence
 
@@ -202,12 +201,6 @@ def attributes_without(trainer: Trainer, extensions: Sequence[object]) -> dict[s
             entries[name] = copy.copy(entry)
             entries[name].trigger = _without(entry.trigger, lambda owner: True)
     return {**vars(trainer), "_extensions": entries}
-
-
-def interpreter_options() -> list[str]:
-    """The options, such as -O and -W, that this Python was started with."""
-    options: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    return options
 
 
 def log_reports_of(trainer: Trainer) -> list[LogReport]:

@@ -77,7 +77,7 @@ def arrays_in(thing: Any) -> Iterator[Array]:
             yield from arrays_in(part)
         return
     array = arrays.array_of(thing)
-    if isinstance(array, (float, np.floating, *arrays.ARRAY_TYPES[:2])):
+    if isinstance(array, (float, np.floating)) or arrays.is_array(array):
         array = np.asarray(arrays.to_host(array))
         if array.dtype.kind == "f":
             yield array

@@ -105,7 +105,7 @@ class UpdateWatch:
         if self.loss is None:  # No backward pass was seen.
             for name in model.optimizers:
                 reported = trainer.observation.get(f"{name}/loss")
-                if isinstance(reported, (chainer.Variable, *arrays.ARRAY_TYPES)):
+                if isinstance(reported, chainer.Variable) or arrays.is_array(reported):
                     self.note_loss(reported)
         is_measured = self.checkpoints and model.ends_with_optimizer
         made = len(self.flow.made)

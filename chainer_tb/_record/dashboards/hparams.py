@@ -32,6 +32,7 @@ _CREDENTIAL = re.compile(
     r"|github|gitlab|slack|wandb|neptune|line|notify|telegram|discord)_?token))s?(_\d+)?$"
 )
 _PASSWORD_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
+_CONTAINERS = Mapping, list, tuple, set, frozenset
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -61,7 +62,7 @@ class _Copier:
 
     def copy(self, given: Any, path: str, is_secret: bool) -> Any:
         value = _unwrapped(given)
-        if not isinstance(value, (Mapping, list, tuple, set, frozenset, arrays.ARRAY_TYPES)):
+        if not (isinstance(value, _CONTAINERS) or arrays.is_array(value)):
             return self._leaf(value, path, is_secret)
         if id(given) in self._open:
             raise ValueError(f"{path} is {self._open[id(given)]} again. Remove that cycle.")
@@ -116,7 +117,7 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
         return vars(value)
     value = arrays.array_of(value)
-    is_scalar = isinstance(value, arrays.ARRAY_TYPES) and not value.ndim
+    is_scalar = arrays.is_array(value) and not value.ndim
     return _unwrapped(arrays.to_host(value)[()]) if is_scalar else value
 
 

@@ -11,11 +11,11 @@ from typing import Any, Container, Dict, Iterable
 from google.protobuf import text_encoding
 
 from ..._base import files as _files
+from ..._base.names import LABELS, SPRITE, VECTORS
 from ..._base.warnings import WarnOnce
 from ..store import own_files
 from ..store.set_aside import SetAside
 from ..values.base import EmbeddingFiles
-from ..values.embeddings import LABELS, SPRITE, VECTORS
 
 #: An embedding, in a form that a snapshot can hold.
 Listing = Dict[str, Any]

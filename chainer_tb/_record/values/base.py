@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
-from typing import TYPE_CHECKING, Any, Callable, ClassVar, NamedTuple
+import sys
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Dict, NamedTuple, Union
 
-import chainer
 import numpy as np
 from tensorboardX.proto.tensor_pb2 import TensorProto
 
@@ -50,6 +51,10 @@ class Rendered(NamedTuple):
         return len(self.body) + sum(map(len, files.values()))
 
 
+#: Numbers and other values that are ready to be written, by tag.
+Values = Dict[str, Union[float, Rendered]]
+
+
 class Value:
     """Holds its arguments untouched: they are read and checked only if it is written."""
 
@@ -76,20 +81,18 @@ def resolve(data: Any) -> Any:
     return arrays.array_of(data)
 
 
-class _Muted(chainer.Reporter):  # type: ignore[misc]
-    """A context in which both `chainer.report` and ours do nothing."""
-
-    _chainer_tb_inboxes = ()
-
-    def report(self, values: object, observer: object = None) -> None:
-        pass
-
-
 def _call_harmlessly(function: Callable[[], Any]) -> Any:
     """The function may run the model. That must not move BatchNorm or the random streams."""
+    chainer = sys.modules.get("chainer")
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with _Muted(), chainer.using_config("train", False), chainer.no_backprop_mode():
+        with contextlib.ExitStack() as stack:
+            if chainer is not None:
+                reporter = chainer.Reporter()  # Under it, `chainer.report` and ours do nothing.
+                vars(reporter).update(report=lambda *args, **kwargs: None, _chainer_tb_inboxes=())
+                stack.enter_context(reporter)
+                stack.enter_context(chainer.using_config("train", False))
+                stack.enter_context(chainer.no_backprop_mode())
             return function()
     finally:
         random.setstate(python_state)

@@ -10,15 +10,14 @@ from typing import Any, Mapping
 import numpy as np
 import PIL.ImageOps
 
-from ..._base.arrays import ARRAY_TYPES
+from ..._base.arrays import is_array
 from ..._base.files import token
+from ..._base.names import LABELS, SPRITE, VECTORS
 from ..tfevents import encoding
 from ..tfevents.contents import Kind, embedding_marker
 from . import pixels
 from .base import EmbeddingFiles, Note, Rendered, check_size, on_host, resolve, shape_error
 from .image import Image
-
-VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"
 
 #: The widest sprite that the projector loads.
 _SPRITE_SIDE = 8192
@@ -70,7 +69,7 @@ def _label_table(labels: Any, count: int) -> bytes:
     columns = []
     for name, column in named.items():
         column = resolve(column)
-        if isinstance(column, ARRAY_TYPES):
+        if is_array(column):
             column = column if isinstance(column, np.ndarray) else on_host(column)
             column = list(column[:, 0] if column.shape[1:] == (1,) else column)
         if len(column) != count:

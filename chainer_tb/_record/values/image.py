@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.arrays import ARRAY_TYPES
+from ..._base.arrays import is_array
 from ..tfevents.contents import Kind
 from . import labels, pixels, ranges
 from .base import Array, Note, Value, check_size, on_host, resolve, shape_error
@@ -110,10 +110,7 @@ class Image(Value):
         """The data as one array, or as one a picture if those differ in size, and their layout."""
         data = resolve(self._data)
         items = [resolve(item) for item in data] if isinstance(data, (list, tuple)) else []
-        if (
-            all(isinstance(item, ARRAY_TYPES) for item in items)
-            and len({i.shape for i in items}) > 1
-        ):
+        if all(map(is_array, items)) and len({i.shape for i in items}) > 1:
             check_size("data", sum(item.size for item in items), most, "values")
             return [on_host(item) for item in items], self._layout and self._layout.replace("N", "")
         array, layout = on_host(items or data, most=most), self._layout

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, Iterable, NamedTuple
+from typing import TYPE_CHECKING, Any, Iterable, NamedTuple
 
-import chainer
 import numpy as np
 
 from ..._base import arrays
 from ..._base.warnings import WarnOnce
 from . import binning
 from .histogram import Histogram
+
+if TYPE_CHECKING:
+    import chainer
 
 
 class Measured(NamedTuple):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Mapping, Union
+from typing import Any, Mapping
 
-import chainer
 import numpy as np
 
+from ..._base.arrays import is_a
 from ..._base.numbers import as_number
 from ..._base.warnings import ChainerTBWarning, WarnOnce
 from ..tfevents import encoding
 from ..tfevents.contents import Kind
 from . import parameters
 from .audio import Audio
-from .base import Rendered, Value, resolve
+from .base import Rendered, Value, Values, resolve
 from .embeddings import Embedding
 from .figure import Figure
 from .histogram import Histogram
@@ -26,10 +26,6 @@ from .video import Video
 KINDS = (Audio, Embedding, Figure, Histogram, Image, Mesh, PRCurve, Text, Video)
 
 
-#: Numbers and other values that are ready to be written, by tag.
-Values = Dict[str, Union[float, Rendered]]
-
-
 def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
     """The values that can be shown. Each of the others gets a warning."""
     rendered: Values = {}
@@ -38,7 +34,7 @@ def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
             rendered[key] = value
             continue
         try:
-            if isinstance(value, chainer.Link):
+            if is_a(value, "chainer", "Link"):
                 rendered.update(render(parameters.of_link(str(key), value, warn), warn))
             else:
                 tag = encoding.valid_text(str(key))

@@ -15,8 +15,6 @@ from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 from ..._base.files import local_path
 from ..._base.numbers import MAX_STEP
 from ..._base.warnings import WarnOnce
-from ..._chainer.tracing import models
-from ..._chainer.tracing.hook import NO_CHAINERX
 from ..dashboards import charts
 from ..dashboards.hparams import plain_hparams
 from ..tfevents.contents import GRAPH_KEY
@@ -30,6 +28,13 @@ from .sharing import Share, share_or_own_run
 from .trials import Trials
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
+
+
+def _models() -> Any:
+    """Three methods take a Chainer model. They alone need Chainer, and only once called."""
+    from ..._chainer.tracing import models
+
+    return models
 
 
 def _also_called(alias: str, name: str) -> Callable[[_Method], _Method]:
@@ -313,7 +318,7 @@ class SummaryWriter:
         ``add_graph(model, x)`` runs a link once, in test mode. ``add_graph([loss])`` walks back
         from Variables, and ``add_graph([loss], model)`` also gets the names of the links.
         """
-        self._add({GRAPH_KEY: lambda: models.graph_of(model, input_to_model)}, 0)
+        self._add({GRAPH_KEY: lambda: _models().graph_of(model, input_to_model)}, 0)
 
     def add_all_parameter_histograms(
         self, last_var: Any, global_step: Any = None, pattern: str = ".*", model: Any = None
@@ -322,10 +327,10 @@ class SummaryWriter:
 
         `last_var` is a link, or Variables to walk back from. With those, `model` gives the names.
         """
-        if self._enabled and model is not None and models.has_no_graph(last_var):
+        if self._enabled and model is not None and _models().has_no_graph(last_var):
             last_var = model
         if self._can_walk_back(last_var, "add_all_parameter_histograms", " Pass it the model."):
-            named = models.parameters_of(last_var, model).items()
+            named = _models().parameters_of(last_var, model).items()
             chosen = {name: foreign.histogram(p) for name, p in named if re.match(pattern, name)}
             self._add(chosen, global_step)
 
@@ -338,7 +343,7 @@ class SummaryWriter:
     ) -> None:
         """Shows the arrays behind some Variables. A `name_scope` keeps those made inside it."""
         if self._can_walk_back(last_var, "add_all_variable_images"):
-            for name, array in models.arrays_of(last_var, not exclude_params).items():
+            for name, array in _models().arrays_of(last_var, not exclude_params).items():
                 if re.match(pattern, name):
                     self._add(grids.pictures_of(name, array), global_step)
 
@@ -424,8 +429,8 @@ class SummaryWriter:
         self._share.close(error)
 
     def _can_walk_back(self, last_var: Any, method: str, advice: str = "") -> bool:
-        if self._enabled and models.has_no_graph(last_var):
-            self._warn(method, f"{method} writes nothing: {NO_CHAINERX}.{advice}")
+        if self._enabled and _models().has_no_graph(last_var):
+            self._warn(method, f"{method} writes nothing: {_models().NO_CHAINERX}.{advice}")
             return False
         return self._enabled
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Mapping
-
-import chainer
+from typing import TYPE_CHECKING, Any, Mapping
 
 from ..._base.files import local_path
 from ..._base.numbers import MAX_STEP, whole_step
@@ -14,6 +12,9 @@ from ..dashboards.charts import ChartsArgument, check_charts
 from ..dashboards.hparams import plain_hparams
 from ..state import RunState
 from .sharing import Share
+
+if TYPE_CHECKING:
+    import chainer
 
 
 class Writer:
