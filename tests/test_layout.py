@@ -67,7 +67,6 @@ def test_a_folder_imports_only_from_those_before_it():
     assert upward == [("summary_writer", "_chainer")]
 
 
-@pytest.mark.xfail(reason="The package itself still imports Chainer", strict=True)
 def test_only_one_folder_imports_chainer():
     """Every other module is really imported, so this also sees an import through a third one."""
     modules = [

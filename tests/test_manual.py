@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import chainer_tb
-from chainer_tb._cli.main import _parser
+from chainer_tb._cli.main import parse
 
 import pytest
 
@@ -45,7 +45,7 @@ def test_the_commands_of_the_manual_parse():
         for line in lines
         if line.startswith("chainer-tb ")
     ]
-    names = {_parser().parse_args(words[1:]).command for words in commands}
+    names = {parse(words[1:]).command for words in commands}
     assert names == {"compare", "convert", "export", "run", "view", "watch"}
 
 

@@ -1,34 +1,73 @@
-"""Imports Chainer on a Python, NumPy or setuptools that is newer than it."""
+"""Repairs Chainer while it is imported, on a Python, NumPy or setuptools that is newer than it.
+
+Until something imports Chainer, this imports neither it nor NumPy.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import importlib
 import sys
 import types
-from typing import Any
+from typing import Any, Callable, ContextManager, Iterator
 
-import numpy as np
-
-_SCTYPES = {
-    "int": [np.int8, np.int16, np.int32, np.int64],
-    "float": [np.float16, np.float32, np.float64, np.longdouble],
-}
+#: Contexts in which Chainer's `__init__` will run, outermost first. `chainer-tb run` adds one.
+contexts: list[Callable[[], ContextManager[None]]] = []
 
 
-def import_chainer() -> None:
-    """Imports Chainer, standing in for only what this stack lacks."""
-    if "chainer" not in sys.modules and not _environment_check_can_run():
+class _Finder:
+    """Gives Chainer's real spec, since a script may only be asking where it is."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "chainer":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        spec: Any = next(filter(None, specs), None)
+        if spec is not None and spec.has_location:
+            loader, spec.loader = spec.loader, copy.copy(spec.loader)
+            spec.loader.exec_module = functools.partial(self._execute, loader)
+        return spec
+
+    def _execute(self, loader: Any, chainer: Any) -> None:
+        chainer.__loader__ = chainer.__spec__.loader = loader
+        with contextlib.ExitStack() as stack:
+            for context in contexts:
+                stack.enter_context(context())
+            stack.enter_context(_repairing())
+            loader.exec_module(chainer)
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+
+
+@contextlib.contextmanager
+def _repairing() -> Iterator[None]:
+    """Stands in for only what this stack lacks. NumPy is left as it was."""
+    import numpy as np
+
+    if not _environment_check_can_run():
         # The real module only warns about versions.
         stand_in = types.ModuleType("chainer._environment_check")
         vars(stand_in)["check"] = lambda: None
         sys.modules[stand_in.__name__] = stand_in
     if "sctypes" in vars(np):
-        importlib.import_module("chainer")
+        yield
     else:
-        _import_with_sctypes()
-    if int(np.__version__.split(".")[0]) >= 2:
-        _sum_in_float64(sys.modules["chainer"].Summary)
+        vars(np)["sctypes"] = {
+            "int": [np.int8, np.int16, np.int32, np.int64],
+            "float": [np.float16, np.float32, np.float64, np.longdouble],
+        }
+        try:
+            yield
+            # From Chainer 6, this module reads `np.sctypes`, at import and again in backward.
+            as_strided = sys.modules.get("chainer.functions.array.as_strided")
+            if as_strided is not None:
+                vars(as_strided)["np"] = types.SimpleNamespace(**vars(np))
+        finally:
+            del vars(np)["sctypes"]
+    _sum_in_float64(sys.modules["chainer"].Summary)
 
 
 def _environment_check_can_run() -> bool:
@@ -40,20 +79,12 @@ def _environment_check_can_run() -> bool:
     return True
 
 
-def _import_with_sctypes() -> None:
-    """`as_strided` reads `np.sctypes` at import and in backward. NumPy is left as it was."""
-    vars(np)["sctypes"] = _SCTYPES
-    try:
-        importlib.import_module("chainer")
-        as_strided = sys.modules.get("chainer.functions.array.as_strided")  # From Chainer 6.
-        if as_strided is not None:
-            vars(as_strided)["np"] = types.SimpleNamespace(**vars(np))
-    finally:
-        del vars(np)["sctypes"]
-
-
 def _sum_in_float64(summary: Any) -> None:
     """NumPy 2 keeps a sum in its terms' dtype, which ruins LogReport's mean of float16."""
+    import numpy as np
+
+    if np.__version__.startswith("1."):
+        return
     add = summary.add
 
     def widen(number: Any) -> Any:
@@ -65,3 +96,9 @@ def _sum_in_float64(summary: Any) -> None:
         add(self, *map(widen, args), **{name: widen(given) for name, given in kwargs.items()})
 
     summary.add = add_wide
+
+
+if hasattr(sys.modules.get("chainer"), "Summary"):
+    _sum_in_float64(sys.modules["chainer"].Summary)
+else:
+    sys.meta_path.insert(0, _Finder())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import shutil
 import sys
-from typing import Any
 
 from .._view.reading.ranking import rank
 from .._view.reading.sweep import FIRST_COLUMNS, LAST_COLUMNS, Table
@@ -16,12 +15,11 @@ from .console import Console
 _FLAGS = {"by": "--by KEY", "direction": "--direction min or --direction max"}
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("compare", help="rank runs by their best value")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
     options.add_ranking(parser)
     parser.add_argument("--csv", action="store_true", help="print CSV")
-    parser.set_defaults(execute=lambda args, console: console.guard(_compare, args))
+    parser.set_defaults(execute=lambda args: Console().guard(_compare, args))
 
 
 def guesses_of(table: Table) -> list[str]:

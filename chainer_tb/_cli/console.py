@@ -75,7 +75,7 @@ class Console:
         except OSError as error:
             self.problem("error", error.filename or "the output", error.strerror or str(error))
             return 1
-        except ValueError as error:
+        except (ValueError, ModuleNotFoundError) as error:
             self.note(f"error: {error}")
             return 1
         finally:

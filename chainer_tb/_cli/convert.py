@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import signal
-from typing import Any, Callable
+from typing import Callable
 
 from .._base.selection import Selection
 from .._view.logfiles.discovery import LOG_NAMES, root_of
@@ -13,11 +13,10 @@ from .console import Console
 from .converter import Converter
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("convert", help="turn log files into runs")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_conversion_options(parser)
     parser.add_argument("--follow", action="store_true", help="keep converting until Ctrl-C")
-    parser.set_defaults(execute=lambda args, console: converting(args, console, _convert))
+    parser.set_defaults(execute=lambda args: converting(args, _convert))
 
 
 def add_conversion_options(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +43,10 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
 
 
 def converting(
-    args: argparse.Namespace,
-    console: Console,
-    work: Callable[[argparse.Namespace, Converter, Console], int],
+    args: argparse.Namespace, work: Callable[[argparse.Namespace, Converter, Console], int]
 ) -> int:
     """Gives `work` a converter, and ends with its summary, also after Ctrl-C."""
+    console = Console()
     converter = Converter(
         args.paths,
         out=args.out,

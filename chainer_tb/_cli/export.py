@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 from .._base.selection import Selection
 from .._view.reading.read import COLUMNS, read_runs
@@ -12,11 +12,10 @@ from . import options
 from .console import Console
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("export", help="print every scalar as CSV")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
     options.add_entries(parser)
-    parser.set_defaults(execute=lambda args, console: console.guard(_export, args))
+    parser.set_defaults(execute=lambda args: Console().guard(_export, args))
 
 
 def _export(args: argparse.Namespace, console: Console) -> None:

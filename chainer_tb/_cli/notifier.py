@@ -8,6 +8,8 @@ import re
 import time
 from typing import Any, Callable, Sequence
 
+from .._base.extras import import_extra
+
 #: News waits until there was no more for the first of these seconds, but at most for the second.
 _QUIET, _MAX_DELAY = 3, 30
 _FIRST_RETRY, _MAX_RETRY = 5, 300
@@ -74,12 +76,6 @@ class Notifier:
 
 
 def _apprise() -> Any:
-    try:
-        import apprise
-    except ModuleNotFoundError:
-        raise ValueError(
-            "--notify needs Apprise. It comes with the extra chainer-tb[apprise], or with: "
-            "pip install apprise"
-        ) from None
+    apprise = import_extra("apprise")
     logging.getLogger("apprise").disabled = True  # It logs URLs.
     return apprise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import os
 import re
@@ -15,9 +16,10 @@ from typing import Any, Sequence
 
 import psutil
 
+from .._base.extras import how_to_install
 from .._base.files import token
 from .console import Console
-from .options import add_server_options, server_options
+from .server_options import add_server_options, server_options
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FLAGS = {
@@ -33,14 +35,9 @@ _TAKES_VALUE = re.compile(f"--(host|port|samples|every|images)|-[{_SWITCHES}]*[{
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK")
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser(
-        "run",
-        help="run a script, unedited, and write its Trainers' runs",
-        usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]",
-        epilog=f"These go to Python: {' '.join(f'-{each}' for each in _SWITCHES + _VALUED)}",
-        allow_abbrev=False,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]"
+    parser.epilog = f"These go to Python: {' '.join(f'-{each}' for each in _SWITCHES + _VALUED)}"
     for flag, text in _FLAGS.items():
         parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
     parser.add_argument(
@@ -68,19 +65,16 @@ def add_parser(commands: Any) -> None:
     parser.set_defaults(execute=_run)
 
 
-def split(words: Sequence[str]) -> int:
-    """The number of words that are ours. argparse would drop or interpret some of the rest."""
-    if words[:1] == ["run"]:
-        for place in range(1, len(words)):
-            if not words[place].startswith("-") and not _TAKES_VALUE.fullmatch(words[place - 1]):
-                return place + 1
-    return len(words)
+def split(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our words, and the script's. argparse would drop or interpret some of the latter."""
+    for place in range(1, len(words)):
+        if not words[place].startswith("-") and not _TAKES_VALUE.fullmatch(words[place - 1]):
+            return _separate_options(words[: place + 1]), list(words[place + 1 :])
+    return _separate_options(words), []
 
 
-def separate_options(words: Sequence[str]) -> list[str]:
+def _separate_options(words: Sequence[str]) -> list[str]:
     """Turns ``-uWignore`` into ``-u -W ignore``. Python 3.7's argparse would refuse the first."""
-    if words[:1] != ["run"]:
-        return list(words)
     separate = []
     for word in words:
         joined = re.fullmatch(f"-(?=.)([{_SWITCHES}m]*)(?:([{_VALUED}])(.+)?)?", word)
@@ -98,7 +92,10 @@ def _period(text: str) -> int:
     return int(text)
 
 
-def _run(args: argparse.Namespace, console: Console) -> int:
+def _run(args: argparse.Namespace) -> int:
+    if not getattr(importlib.util.find_spec("chainer"), "has_location", False):
+        Console().note(f"error: {how_to_install('chainer')}")
+        return 1
     options = args.arguments[: [*args.arguments, "--"].index("--")]
     will_train = {"-h", "--help"}.isdisjoint(options)
     settings = {

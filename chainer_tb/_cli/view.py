@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from .._view.logfiles.discovery import root_of
 from .._view.server.server import Server
-from . import options
 from .console import Console
 from .convert import add_conversion_options, converting
 from .converter import Converter
+from .server_options import add_server_options, server_options
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("view", help="convert, follow and serve")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_conversion_options(parser)
-    options.add_server_options(parser)
-    parser.set_defaults(execute=lambda args, console: converting(args, console, _view), follow=True)
+    add_server_options(parser)
+    parser.set_defaults(execute=lambda args: converting(args, _view), follow=True)
 
 
 def _view(args: argparse.Namespace, converter: Converter, console: Console) -> int:
@@ -30,7 +28,7 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
     folders = [path if path.is_dir() else path.parent for path in args.paths]
     folders, label = ([args.out], root.name) if args.out else (folders, "")
     try:
-        server = Server(folders, label, **options.server_options(args))
+        server = Server(folders, label, **server_options(args))
     except (ImportError, RuntimeError) as error:
         console.problem("error", root, str(error))
         return 1

@@ -8,7 +8,6 @@ import shutil
 import signal
 import sys
 import time
-from typing import Any
 
 from .._base.warnings import WarnOnce
 from .._view.reading.news import News
@@ -20,8 +19,7 @@ from .console import Console, escaped, printable
 from .notifier import Notifier
 
 
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("watch", help="follow runs, and say when one ends")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
     options.add_ranking(parser)
     parser.add_argument(
@@ -31,7 +29,7 @@ def add_parser(commands: Any) -> None:
         metavar="URL",
         help="an Apprise URL that hears when a run ends or stalls; may be repeated",
     )
-    parser.set_defaults(execute=lambda args, console: console.guard(_watch, args))
+    parser.set_defaults(execute=lambda args: Console().guard(_watch, args))
 
 
 def _watch(args: argparse.Namespace, console: Console) -> None:

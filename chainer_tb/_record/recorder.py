@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import dataclasses
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .._base.files import names_in
-from .._base.process_hooks import after_fork
+from .._base.process_hooks import after_fork, at_exit
 from .._base.warnings import WarnOnce
 from . import status
 from .attempts import Attempts, UnfinishedError
@@ -321,7 +320,7 @@ class Recorder:
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
-@atexit.register
+@at_exit.append
 def _close_all() -> None:
     for recorder in list(_recorders):
         recorder.close_at_exit()

@@ -1,5 +1,1 @@
-"""Everything that depends on Chainer's insides. Importing this makes Chainer importable."""
-
-from ..._base.chainer_import import import_chainer
-
-import_chainer()
+"""Everything that depends on Chainer's private names and frames."""

@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..._base.version import VERSION
+from ..._base.version import __version__
 from .hparams import RECORDED
 
 
 def describe(hparams: dict[str, Any]) -> dict[str, Any]:
     """The sections of a run's configuration."""
-    versions = {"python": platform.python_version(), "chainer_tb": VERSION}
+    versions = {"python": platform.python_version(), "chainer_tb": __version__}
     for name in ("chainer", "numpy", "cupy", "tensorboardX"):
         if hasattr(sys.modules.get(name), "__version__"):
             versions[name] = sys.modules[name].__version__

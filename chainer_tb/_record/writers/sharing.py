@@ -18,7 +18,7 @@ import weakref
 from pathlib import Path
 from typing import Any, Mapping
 
-from ..._base.process_hooks import after_fork
+from ..._base.process_hooks import after_fork, is_forked
 from ..._base.warnings import WarnOnce, say, sparing
 from ..dashboards.charts import ChartsArgument
 from ..open_run import check_folder
@@ -183,7 +183,7 @@ def share_or_own_run(folder: Path, argument: str, enabled: bool) -> Share:
 
     Scripts for tensorboardX open a writer on one folder in each of their workers.
     """
-    if not (_is_forked and enabled):
+    if not (is_forked() and enabled):
         return Share(folder, argument, enabled)
     with contextlib.suppress(BusyError):
         share = Share(folder, argument, enabled)
@@ -227,13 +227,11 @@ _recently_closed: collections.OrderedDict[Path, _SharedRun] = collections.Ordere
 _training: set[Path] = set()
 _used: set[Path] = set()
 _lock = threading.RLock()
-_is_forked = False
 
 
 @after_fork
 def _forget_the_parent() -> None:
-    global _lock, _is_forked
-    _is_forked = True
+    global _lock
     _lock = threading.RLock()  # Another thread may have held it.
     for holders in (_shared_runs, _recently_closed, _training):
         holders.clear()

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import stat
-from pathlib import Path
 
 from ..._base.files import check_writable
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
-from ..._record.curves import Curves
 from ..._record.dashboards.charts import ChartLayout, Charts
 from ..._record.dashboards.configuration import Configuration
 from ..._record.open_run import Run
 from ..._record.state import RunState
 from ..._record.store.folder import TRAINING, RunFolder
 from ..._record.store.history import data_events
-from ..._record.tags import Tags
 from ..._record.tfevents.contents import is_layout
 from ..._record.tfevents.encoding import same_content
 from .discovery import Source
-from .log_file import LogFile, read_args, read_log
+from .log_file import encode_log, read_args
 from .parsing import BadFileError
 
 _BATCH = 5000
@@ -69,19 +65,6 @@ def convert(
         run.append(-1, [], can_wait=False)  # The last layout. Even an empty run gets a file.
         run.appender.sync()
     return True
-
-
-def encode_log(
-    path: Path, selection: Selection, step: str, warn: WarnOnce
-) -> tuple[LogFile, list[bytes], Tags]:
-    """A log, the events that it calls for, and their tags."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise BadFileError("not a regular file")
-    log = read_log(path, step, warn)
-    tags, ended = Tags(ChartLayout(Charts(False)), {}, {}), status.st_mtime
-    curves = Curves(selection, log.step, warn, log.clock)
-    return log, curves.encode(log.entries, tags, ended - log.duration, ended), tags
 
 
 def _match(folder: RunFolder, events: list[bytes]) -> tuple[RunState, int, bool]:

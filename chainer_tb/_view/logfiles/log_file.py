@@ -5,12 +5,17 @@ from __future__ import annotations
 import json
 import math
 import operator
+import stat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._base.numbers import as_number, whole_step
+from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
+from ..._record.curves import Curves
+from ..._record.dashboards.charts import ChartLayout, Charts
 from ..._record.dashboards.hparams import plain_hparams
+from ..._record.tags import Tags
 from . import parsing, scores
 from .parsing import BadFileError, NotALogError
 
@@ -159,3 +164,16 @@ def _counted_on(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
             last = offset + count
         counted.append(entry if count is None else {**entry, "iteration": last})
     return counted
+
+
+def encode_log(
+    path: Path, selection: Selection, step: str, warn: WarnOnce
+) -> tuple[LogFile, list[bytes], Tags]:
+    """A log, the events that it calls for, and their tags."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise BadFileError("not a regular file")
+    log = read_log(path, step, warn)
+    tags, ended = Tags(ChartLayout(Charts(False)), {}, {}), status.st_mtime
+    curves = Curves(selection, log.step, warn, log.clock)
+    return log, curves.encode(log.entries, tags, ended - log.duration, ended), tags

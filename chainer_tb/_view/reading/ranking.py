@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Iterable, Sequence
 
+from ..._base.extras import import_extra
 from ..._base.files import local_paths
 from ..._base.warnings import WarnOnce
-from .read import Progress, import_pandas, no_runs_in
+from .read import Progress, no_runs_in
 from .runs import check_exist
 from .sweep import Sweep, Table
 
@@ -45,7 +46,7 @@ def compare(
         raise TypeError(f"by must be one key, not {by!r:.60}.")
     if direction not in (None, "min", "max"):
         raise ValueError(f"direction must be 'min' or 'max', not {direction!r:.60}.")
-    given, pandas, warn = local_paths(paths, "paths"), import_pandas(), WarnOnce()
+    given, pandas, warn = local_paths(paths, "paths"), import_extra("pandas"), WarnOnce()
     table = rank(given, by, direction, warn)
     for option, guess in table.guesses.items():
         warn(option, f"{guess} Choose with {_ARGUMENTS[option]}.")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ..._base.extras import import_extra
 from ..._base.files import local_paths
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
@@ -43,7 +43,11 @@ def read(
         points = chainer_tb.read("experiments", "validation/main/accuracy")
         points.pivot(index="step", columns="run", values="value").plot()
     """
-    given, selection, pandas = local_paths(paths, "paths"), Selection(entries), import_pandas()
+    given, selection, pandas = (
+        local_paths(paths, "paths"),
+        Selection(entries),
+        import_extra("pandas"),
+    )
     labels, curves = [], [Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))]
     for run, points in read_runs(given, selection, WarnOnce()):
         for tag, curve in points.take_curves().items():
@@ -80,13 +84,3 @@ def read_runs(
 
 def no_runs_in(paths: Sequence[Path]) -> str:
     return f"There is no event file and no log in {', '.join(map(str, paths))}."
-
-
-def import_pandas() -> Any:
-    try:
-        return importlib.import_module("pandas")
-    except ModuleNotFoundError:
-        raise ImportError(
-            "pandas is not installed. It comes with the extra chainer-tb[pandas], or with: "
-            "pip install pandas"
-        ) from None

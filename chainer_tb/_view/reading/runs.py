@@ -13,9 +13,8 @@ from ..._base.warnings import WarnOnce
 from ..._record.dashboards.configuration import hparams_in
 from ..._record.store.folder import RunFolder
 from ..._record.tfevents.encoding import valid_text
-from ..logfiles.conversion import encode_log
 from ..logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources, root_of
-from ..logfiles.log_file import read_args
+from ..logfiles.log_file import encode_log, read_args
 from ..logfiles.parsing import BadFileError
 from .folders import find_runs, name_all
 from .points import Points

@@ -18,6 +18,7 @@ import webbrowser
 from pathlib import Path
 from typing import Iterable, Mapping, Sequence
 
+from ..._base.extras import how_to_install
 from ..._base.files import local_paths
 from ..._base.warnings import say
 from .process import PortBusyError, Process, Setup
@@ -65,10 +66,7 @@ class Server:
     ) -> None:
         counts = ",".join(f"{name}={count}" for name, count in check_samples(samples).items())
         if importlib.util.find_spec("tensorboard") is None:
-            raise ImportError(
-                "TensorBoard is not installed. It comes with the extra chainer-tb[view], or with: "
-                "pip install tensorboard"
-            )
+            raise ImportError(how_to_install("tensorboard"))
         self.url = ""
         self._version = uuid.uuid4().hex
         self._owner = os.getpid()

@@ -118,6 +118,7 @@ except KeyboardInterrupt:
 """
     command = """
 import signal, sys
+import chainer_tb._cli.run  # Its libraries must see the real platform.
 from chainer_tb._cli.main import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.platform = "win32"

@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import atexit
 import contextlib
-import copy
 import functools
 import importlib
 import importlib.machinery
@@ -17,14 +16,18 @@ import json
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, Iterator
 
 _IMPORT_NOISE = (DeprecationWarning, PendingDeprecationWarning, ImportWarning)
 
 
 def start(settings: dict[str, Any]) -> None:
     script = Script(settings)
-    sys.meta_path.insert(0, _OnImport(script))
+    # The command may have been run from a checkout, which is not on the script's path.
+    spec: Any = importlib.machinery.PathFinder.find_spec("chainer_tb", [settings["package_parent"]])
+    package = sys.modules["chainer_tb"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    package.chainer_import.contexts.append(functools.partial(_attaching, script))
     script.watch_argparse()
 
 
@@ -85,48 +88,19 @@ class Script:
             )
 
 
-class _OnImport:
-    """Takes the first import of Chainer, or of chainer_tb, and makes both."""
+@contextlib.contextmanager
+def _attaching(script: Script) -> Iterator[None]:
+    """Surrounds the import of Chainer, and then gives its Trainers our extensions.
 
-    def __init__(self, script: Script) -> None:
-        self._script = script
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """The module's real spec, since a script may only be asking where Chainer is."""
-        if name not in ("chainer", "chainer_tb"):
-            return None
-        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
-        specs = (each.find_spec(name, path, target) for each in others)
-        spec: Any = next(filter(None, specs), None)
-        if spec is None and name == "chainer_tb":  # The command was run from a checkout.
-            parent = [self._script.settings["package_parent"]]
-            spec = importlib.machinery.PathFinder.find_spec(name, parent)
-        if spec is not None and spec.loader is not None:
-            spec.loader = copy.copy(spec.loader)
-            spec.loader.exec_module = self._import_both
-        return spec
-
-    def _import_both(self, stand_in: Any) -> None:
-        name = stand_in.__name__
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-            sys.modules.pop(name, None)  # Python returns the module that takes its place.
-            if importlib.util.find_spec("chainer_tb") is None:
-                sys.path.append(self._script.settings["package_parent"])
-            _import_quietly("chainer_tb._chainer.unedited.attaching").install(self._script)
-        vars(stand_in).update(vars(sys.modules[name]))
-
-
-def _import_quietly(name: str) -> Any:
-    """Under ``-W error``, what our dependencies deprecate must not stop the script.
-
-    `catch_warnings` would also drop the filters that NumPy adds as it is imported.
+    Under ``-W error``, what our dependencies deprecate must not stop the script. `catch_warnings`
+    would also drop the filters that NumPy adds as it is imported.
     """
     filters: Any = warnings.filters
     ours = [("ignore", None, kind, None, 0) for kind in _IMPORT_NOISE]
     filters[:0] = ours
     try:
-        return importlib.import_module(name)
+        yield
+        importlib.import_module("chainer_tb._chainer.unedited.attaching").install(script)
     finally:
         filters = warnings.filters
         filters[:] = [each for each in filters if not any(each is added for added in ours)]
