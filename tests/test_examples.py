@@ -12,9 +12,10 @@ import pytest
 
 from tests._cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
+from tests.support.children import ROOT, python
 from tests.support.command import processes_naming, running
 from tests.support.events import accumulator, curves_of, loaded_scalars, read_events, scalars, steps
-from tests.support.training import CHAINER, ROOT, log_file, python
+from tests.support.training import CHAINER, log_file
 
 EXAMPLES = ROOT / "examples"
 FASHION = Path("/usr/share/datasets/fashion-mnist")

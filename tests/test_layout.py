@@ -6,7 +6,7 @@ import importlib.util
 
 import pytest
 
-from tests.support.training import ROOT, python
+from tests.support.children import ROOT, python
 
 LAYERS = [
     "_base",

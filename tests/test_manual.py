@@ -9,9 +9,10 @@ from chainer_tb._cli.main import parse
 
 import pytest
 
+from tests.support.children import ROOT
 from tests.support.events import scalars, scalars_in, set_aside, steps
 from tests.support.manual import PRELUDE, samples
-from tests.support.training import ROOT, make_trainer, train
+from tests.support.training import make_trainer, train
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The recipes have tests of their own. W&B's samples run in tests/integrations, and ChainerRL's in

@@ -11,6 +11,7 @@ import pytest
 from chainer.serializers import load_npz, save_npz
 
 from tests._record.values.test_embedding import listed
+from tests.support.children import ROOT
 from tests.support.command import convert, counts
 from tests.support.events import (
     assert_exact,
@@ -21,7 +22,7 @@ from tests.support.events import (
     steps,
     values,
 )
-from tests.support.training import ROOT, each_iteration, log_of, reporter, train
+from tests.support.training import each_iteration, log_of, reporter, train
 
 FORMAT_1 = ROOT / "tests" / "data" / "format-1"
 

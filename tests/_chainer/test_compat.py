@@ -6,7 +6,8 @@ import chainer
 import numpy as np
 import pytest
 
-from tests.support.training import CHAINER, needs, python
+from tests.support.children import python
+from tests.support.training import CHAINER, needs
 
 
 @pytest.mark.parametrize("weight", [None, pytest.param(300, marks=needs(CHAINER >= 5, "weights"))])

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from tests._cli.test_log_files import curves
+from tests.support.children import ROOT, python
 from tests.support.command import convert, counts, write_log
 from tests.support.events import read_events, scalars, steps
 from tests.support.manual import samples
-from tests.support.training import ROOT, python
 
 SCORES = "steps\tepisodes\telapsed\tmean\tq\n100\t2\t1.5\t10.0\tNone\n200\t4\t4.0\t12.5\t0.25\n"
 CURVES = {

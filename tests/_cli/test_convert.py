@@ -14,6 +14,7 @@ from chainer_tb._cli.converter import Converter
 import pytest
 
 from tests.support.board import eventually, serve
+from tests.support.children import child_env
 from tests.support.command import convert, counts, entries, running, write_log
 from tests.support.events import (
     accumulator,
@@ -28,7 +29,7 @@ from tests.support.events import (
     set_aside,
     tree,
 )
-from tests.support.training import child_env, log_of, train
+from tests.support.training import log_of, train
 
 
 def test_a_converted_log_has_the_curves_and_overlays_of_the_extension(out, tmp_path):

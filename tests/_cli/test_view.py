@@ -9,9 +9,10 @@ import chainer_tb
 import pytest
 
 from tests.support.board import Board, eventually
+from tests.support.children import child_env
 from tests.support.command import counts, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
-from tests.support.training import child_env, in_child, train
+from tests.support.training import in_child, train
 
 
 @contextlib.contextmanager

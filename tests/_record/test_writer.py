@@ -16,6 +16,7 @@ from chainer.serializers import load_npz, save_npz
 
 from tests._record.values.test_embedding import listed
 from tests.support import events
+from tests.support.children import python
 from tests.support.events import charts, scalars, steps, tree, values
 from tests.support.training import (
     Net,
@@ -24,7 +25,6 @@ from tests.support.training import (
     disk_limit,
     in_child,
     log_of,
-    python,
     sigkill,
     throw,
     train,

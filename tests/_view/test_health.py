@@ -10,6 +10,7 @@ import chainer_tb
 
 import pytest
 
+from tests.support.children import python
 from tests.support.command import write_log
 from tests.support.events import steps, tree
 from tests.support.training import (
@@ -19,7 +20,6 @@ from tests.support.training import (
     forked,
     in_child,
     make_trainer,
-    python,
     sigkill,
     throw,
     train,

@@ -15,9 +15,10 @@ import tensorboardX
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from tests.support.board import eventually, serve
+from tests.support.children import ROOT, child_env
 from tests.support.command import command, convert, entries, on_terminal, write_log
 from tests.support.events import curves_of, event_files, record, scalars, tree
-from tests.support.training import ROOT, at, caught, child_env, log_of, reporter, train
+from tests.support.training import at, caught, log_of, reporter, train
 
 
 def curves(table):

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from tests.support.board import Board, eventually
+from tests.support.children import child_env
 from tests.support.command import command, entries, processes_naming, running, write_log
 from tests.support.events import curves_of
-from tests.support.training import child_env, log_of, throw, train
+from tests.support.training import log_of, throw, train
 
 USUAL = ["validation/main/accuracy", "main/loss", "validation/main/loss", "main/accuracy"]
 

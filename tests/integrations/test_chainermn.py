@@ -10,8 +10,9 @@ import pytest
 
 from tests._chainer.test_destinations import numbers
 from tests.support.board import eventually
+from tests.support.children import ROOT, child_env
 from tests.support.events import assert_exact, curves_of, scalars, steps
-from tests.support.training import ROOT, child_env, log_file
+from tests.support.training import log_file
 
 MPIRUN = "mpirun -n 2 --oversubscribe --mca btl self,tcp"
 LOOPBACK = "--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"

@@ -8,9 +8,9 @@ import optuna
 import pytest
 
 from tests.support.board import eventually
+from tests.support.children import ROOT, python
 from tests.support.command import RUN, command, running
 from tests.support.manual import recipe
-from tests.support.training import ROOT, python
 
 
 def test_a_study_with_two_workers_is_stopped_and_continued_and_every_trial_is_a_row(out):

@@ -1,7 +1,8 @@
 import json
 
+from tests.support.children import ROOT, python
 from tests.support.events import assert_exact
-from tests.support.training import ROOT, log_file, python
+from tests.support.training import log_file
 
 
 def test_the_sweep_reports_to_tune_and_a_stopped_trial_keeps_exact_curves(out):

@@ -6,8 +6,9 @@ import struct
 import pytest
 from wandb.proto.wandb_internal_pb2 import Record
 
+from tests.support.children import ROOT, python
 from tests.support.manual import PRELUDE, samples
-from tests.support.training import ROOT, log_file, python
+from tests.support.training import log_file
 
 BLOCK, HEAD = 32768, 7
 

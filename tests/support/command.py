@@ -17,7 +17,7 @@ from chainer_tb._cli.main import main
 
 import pytest
 
-from tests.support.training import child_env, python
+from tests.support.children import child_env, python
 
 RUN = "-m", "chainer_tb", "run"
 

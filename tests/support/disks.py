@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.training import ROOT, child_env, disk_limit
+from tests.support.children import ROOT, child_env
+from tests.support.training import disk_limit
 
 
 @contextlib.contextmanager

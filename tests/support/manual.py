@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.training import ROOT
+from tests.support.children import ROOT
 
 #: What the manual assumes that its reader has: a trainer with an Evaluator and a LogReport, or
 #: the parts of a loop.

@@ -5,8 +5,6 @@ import json
 import os
 import resource
 import signal
-import subprocess
-import sys
 import time
 import traceback
 import warnings
@@ -21,7 +19,8 @@ import numpy as np
 import pytest
 from chainer.training import extensions
 
-ROOT = Path(__file__).parents[2]
+from tests.support.children import ROOT
+
 EPOCH = 4
 CHAINER = int(chainer.__version__.split(".")[0])
 
@@ -248,20 +247,3 @@ def caught():
         warnings.simplefilter("always")
         yield messages
     messages += [str(r.message) for r in records if r.category is chainer_tb.ChainerTBWarning]
-
-
-def child_env(**more):
-    return {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **more}
-
-
-def python(*args, check=True, **options):
-    done = subprocess.run(
-        [sys.executable, *map(str, args)],
-        capture_output=True,
-        text=True,
-        env=child_env(),
-        timeout=300,
-        **options,
-    )
-    assert not check or done.returncode == 0, done.stdout + done.stderr
-    return done

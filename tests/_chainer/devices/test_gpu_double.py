@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.training import CHAINER, ROOT, child_env, needs
+from tests.support.children import ROOT, child_env
+from tests.support.training import CHAINER, needs
 
 HERE = Path(__file__).parent
 

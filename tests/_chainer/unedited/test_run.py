@@ -12,9 +12,10 @@ import pytest
 from tests._chainer.test_model_views import graph
 from tests._cli.test_view import url_in
 from tests.support.board import Board, eventually, serve
+from tests.support.children import ROOT, child_env, python
 from tests.support.command import RUN, processes_naming, running, script_in, write_log
 from tests.support.events import assert_exact, curves_of, scalars, steps, tree
-from tests.support.training import ROOT, child_env, log_file, python, train
+from tests.support.training import log_file, train
 
 SCRIPTS = ROOT / "tests" / "scripts"
 TRAIN = SCRIPTS / "train.py"

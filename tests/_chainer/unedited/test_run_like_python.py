@@ -11,9 +11,9 @@ import pytest
 
 from tests._chainer.unedited.test_run import plain
 from tests.support.board import eventually
+from tests.support.children import python
 from tests.support.command import RUN, run_script, running, script_in, write_log
 from tests.support.events import steps
-from tests.support.training import python
 
 EXTRAS = "--histograms", "--profile", "--non-finite"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.training import python
+from tests.support.children import python
 
 CODE = """
 import resource, sys, warnings
