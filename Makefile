@@ -9,7 +9,7 @@ TESTS ?=
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
 	--numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: demo test test-all test-integrations lint bench
+.PHONY: demo test test-all test-integrations test-install lint bench
 
 demo: $(VENV)/with-mnist,view
 	$(BIN)/python examples/train_mnist.py --out result
@@ -24,6 +24,13 @@ test-all: $(VENV)/with-view,test
 test-integrations: $(VENV)/with-view,test,integrations
 	unshare --map-root-user --net sh -c \
 		'ip link set lo up && exec $(BIN)/python -m pytest tests/integrations/test_*.py'
+
+# Installs the last commit as a user without Chainer would, and tests that installed copy.
+test-install:
+	$(PYTHON) -m venv --clear $(VENV)-plain
+	$(VENV)-plain/bin/python -m pip install --quiet --no-cache-dir \
+		"chainer-tb[view,pandas] @ git+file://localhost$(CURDIR)" hypothesis pytest
+	$(VENV)-plain/bin/pytest --import-mode=append -o pythonpath= tests/test_without_chainer.py
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -40,6 +47,6 @@ $(VENV)/ready:
 	touch $@
 
 $(VENV)/with-%: $(VENV)/ready pyproject.toml
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]" \
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[chainer,$*]" \
 		$(if $(STACK),--constraint $(STACK))
 	touch $@

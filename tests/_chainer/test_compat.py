@@ -1,4 +1,6 @@
+import ast
 import sys
+from pathlib import Path
 
 import chainer_tb
 
@@ -43,10 +45,41 @@ def test_on_the_old_stack_chainer_imports_first_and_nothing_is_patched():
 def test_optional_packages_are_not_imported():
     names = {"matplotlib", "pandas", "mpi4py", "ray", "tensorboard", "tensorflow", "torch", "wandb"}
     names -= {"matplotlib"} if CHAINER < 5 else set()  # It imports that by itself.
-    done = python("-c", f"import sys, chainer_tb; print(sorted({names} & set(sys.modules)))")
+    code = f"import sys; from chainer_tb import *; print(sorted({names} & set(sys.modules)))"
+    done = python("-c", code)
     assert done.stdout == "[]\n"
 
 
 def test_every_public_name_has_an_example():
     for name in chainer_tb.__all__:
         assert "Example" in getattr(chainer_tb, name).__doc__, name
+
+
+def test_importing_the_package_imports_neither_chainer_nor_numpy():
+    code = "import sys, chainer_tb; print({'chainer', 'numpy'} & set(sys.modules))"
+    assert python("-c", code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("first", ["import chainer.links", "chainer_tb.report"])
+def test_chainer_is_repaired_however_it_is_first_imported_and_no_hook_stays(first):
+    code = f"""import sys
+import chainer_tb
+{first}
+import chainer, numpy
+summary = chainer.Summary()
+for _ in range(5000):
+    summary.add(numpy.array(2.5, numpy.float16))
+assert float(summary.compute_mean()) == 2.5
+assert not vars(chainer.__loader__).get("exec_module")
+assert not any(type(each).__module__.startswith("chainer_tb") for each in sys.meta_path)
+"""
+    python("-c", code)
+
+
+def test_type_checkers_see_the_same_names():
+    tree = ast.parse(Path(chainer_tb.__file__).read_text(encoding="utf-8"))
+    (block,) = [node for node in tree.body if isinstance(node, ast.If)]
+    typed = {
+        each.asname: f".{node.module or each.name}" for node in block.body for each in node.names
+    }
+    assert typed == chainer_tb._MODULES and sorted(typed) == sorted(chainer_tb.__all__)

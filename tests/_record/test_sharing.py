@@ -4,11 +4,12 @@ import json
 import os
 import threading
 
-from chainer_tb import SummaryWriter, TensorboardReport, Text, Writer
+from chainer_tb import SummaryWriter, TensorboardReport, Text, Writer, compare
 
 import chainer
 import pytest
 
+from tests.support.children import python
 from tests.support.events import assert_exact, charts, event_files, scalars, steps
 from tests.support.training import at, caught, in_child, log_of, make_trainer, train
 
@@ -165,3 +166,34 @@ def test_a_writer_that_is_only_garbage_is_no_conflict(out):
     with Writer(out / "tb") as writer:
         writer.write({"note": Text("after training")}, 1)
     assert_exact(out / "tb", log_of(trainer))
+
+
+def test_a_worker_that_is_forked_before_the_first_use_of_a_writer_knows_of_the_fork(out):
+    code = f"""import chainer_tb, os, time
+reader, writer = os.pipe()
+if os.fork() == 0:
+    os.read(reader, 1)
+    time.sleep = lambda seconds: None
+    chainer_tb.SummaryWriter({str(out)!r}).add_scalar("child", 1, 1)
+    os._exit(0)
+with chainer_tb.SummaryWriter({str(out)!r}) as parent:
+    parent.add_scalar("parent", 1, 1)
+    os.write(writer, b".")
+    os.wait()
+"""
+    python("-c", code)
+    assert [list(scalars(run)) for run in (out, *out.glob("process-*"))] == [["parent"], ["child"]]
+
+
+def test_a_scripts_exit_handler_runs_before_ours_though_it_was_registered_before_any_writer(out):
+    code = f"""import atexit, chainer_tb
+atexit.register(lambda: writer.write({{"x": 1}}, 3))
+writer = chainer_tb.Writer({str(out)!r})
+for step in 1, 2:
+    writer.write({{"x": 1}}, step)
+"""
+    python("-c", code)
+    assert list(compare(out, "x", direction="max").loc[0, ["status", "last_step"]]) == [
+        "finished",
+        3,
+    ]
