@@ -11,7 +11,8 @@ import time
 
 from .._base.warnings import WarnOnce
 from .._view.reading.news import News
-from .._view.reading.sweep import Row, Sweep, Table
+from .._view.reading.rows import Row
+from .._view.reading.sweep import Sweep, Table
 from . import options
 from .columns import wrapped
 from .compare import guesses_of, lines_of

@@ -7,7 +7,7 @@ import html
 import math
 import re
 import time
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Sequence
 
 import psutil
 
@@ -15,7 +15,7 @@ from ..._base import processes as _processes
 from ..._base.names import CRASH_PAGE, NON_FINITE_PAGE
 from ..._record import status
 from .metrics import metrics_among
-from .rows import Trial
+from .rows import Row
 
 #: A stall is a silence of this many times the run's longest gap between two writes.
 _GAPS = 5
@@ -26,75 +26,67 @@ _IDLE, _IDLE_AT_START, _BUSY = 60, 600, 3600
 _SAMPLE, _IDLE_SHARE = 0.5, 0.03
 
 
-class Health(NamedTuple):
-    #: A status, or else running, stalled, killed, diverged or pruned.
-    state: str
-    detail: str
-    is_live: bool = False
-
-
-def health_of(trials: Sequence[Trial]) -> list[Health]:
-    processes = [_process_of(trial) for trial in trials]
-    silent = (process for trial, process in zip(trials, processes) if _is_silent(trial, _IDLE))
+def judge(rows: Sequence[Row]) -> None:
+    """Sets the state of each row, its cause, and whether its process is alive."""
+    processes = [_process_of(row) for row in rows]
+    silent = (process for row, process in zip(rows, processes) if _is_silent(row, _IDLE))
     idle = _idle_among([process for process in silent if isinstance(process, psutil.Process)])
-    found = []
-    for trial, process in zip(trials, processes):
-        health, divergence = _progress(trial, process, process in idle), _divergence(trial)
+    for row, process in zip(rows, processes):
+        row.state, row.cause = _progress(row, process, process in idle)
+        row.is_live, divergence = isinstance(process, psutil.Process), _divergence(row)
         if divergence:
-            detail = "; ".join(filter(None, (divergence, health.detail)))
-            health = Health("diverged", detail)
-        found.append(health._replace(is_live=isinstance(process, psutil.Process)))
-    return found
+            row.state, row.cause = "diverged", "; ".join(filter(None, (divergence, row.cause)))
 
 
-def _process_of(trial: Trial) -> psutil.Process | str | None:
+def _process_of(row: Row) -> psutil.Process | str | None:
     """The live process, or "killed". None if the run has ended, or if this host cannot tell."""
-    saved = trial.main.status
+    saved = row.main.status
     if saved is None or saved.word != status.UNFINISHED:
         return None
     with contextlib.suppress(LookupError):
         process = _processes.find(saved.process)
         if process is not None:
             return process
-        trial.main.refresh(trial.main.run)  # It may have ended in order since it was read.
-        return "killed" if trial.main.status == saved else _process_of(trial)
+        row.main.refresh(row.main.run)  # It may have ended in order since it was read.
+        return "killed" if row.main.status == saved else _process_of(row)
     return None
 
 
-def _progress(trial: Trial, process: Any, is_idle: bool) -> Health:
-    saved, step = trial.main.status, trial.last_step
+def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
+    saved, step = row.main.status, row.last_step
     if saved is not None and saved.is_pruned:
-        return Health("pruned", f"pruned {_at('after', step)}")
+        return "pruned", f"pruned {_at('after', step)}"
     if saved is not None and saved.word != status.UNFINISHED:
         is_unexplained = saved.word == "failed" and not saved.error
-        return Health(saved.word, _crash_of(trial) if is_unexplained else saved.error)
+        return saved.word, _crash_of(row) if is_unexplained else saved.error
     if process == "killed":
-        return Health("killed", f"killed {_at('after', step)}")
+        return "killed", f"killed {_at('after', step)}"
     if process is None:
         # Copying changes a file's time, but not that of its events.
-        times = [run.points.last_time for run in trial.runs if run.points is not None]
+        times = [run.points.last_time for run in row.parts.values() if run.points is not None]
         latest = max(filter(math.isfinite, times), default=saved.time if saved else None)
         detail = "" if latest is None else f"last write {duration(time.time() - latest)} ago"
-        return Health("unknown" if saved is None else saved.word, detail)
-    silence = f"no write for {duration(_silence(trial))}"
-    if _is_silent(trial, (_IDLE if trial.tags else _IDLE_AT_START) if is_idle else _BUSY):
+        return "unknown" if saved is None else saved.word, detail
+    silence = f"no write for {duration(_silence(row))}"
+    if _is_silent(row, (_IDLE if row.tags else _IDLE_AT_START) if is_idle else _BUSY):
         work = "idle" if is_idle else "busy"
-        return Health("stalled", f"stalled {_at('after', step)}: {silence}, the process is {work}")
-    is_late = _is_silent(trial, _IDLE)
-    return Health("running", f"running {_at('at', step)}" + (f", {silence}" if is_late else ""))
+        return "stalled", f"stalled {_at('after', step)}: {silence}, the process is {work}"
+    is_late = _is_silent(row, _IDLE)
+    return "running", f"running {_at('at', step)}" + (f", {silence}" if is_late else "")
 
 
-def _divergence(trial: Trial) -> str:
+def _divergence(row: Row) -> str:
     """Empty unless a total loss ends in NaN or Inf, or NonFiniteReport's page is the last word."""
-    page = trial.main.points and trial.main.points.pages.get(NON_FINITE_PAGE)
-    if not page and not any(each.non_finite for each in trial.tags.values()):
+    page = row.main.points and row.main.points.pages.get(NON_FINITE_PAGE)
+    tags = row.tags
+    if not page and not any(each.non_finite for each in tags.values()):
         return ""
-    metrics = metrics_among(trial.tags)
+    metrics = metrics_among(tags)
     judged = {tag: metric for tag, metric in metrics.items() if metric.is_loss} or metrics
     fewest = min((metric.qualifiers for metric in judged.values()), default=0)
     found, finite_until = [], -1
     for tag, metric in judged.items():
-        each = trial.tags[tag]
+        each = tags[tag]
         is_training_loss = metric.is_training and metric.is_loss
         # A part may have no examples, and an agent's running average starts as NaN.
         if each.non_finite is None:
@@ -108,9 +100,9 @@ def _divergence(trial: Trial) -> str:
     return "diverged at step {}: {} is {}".format(*min(found)) if found else ""
 
 
-def _crash_of(trial: Trial) -> str:
+def _crash_of(row: Row) -> str:
     """The status files of earlier releases do not name the exception."""
-    page = trial.main.points and trial.main.points.pages.get(CRASH_PAGE)
+    page = row.main.points and row.main.points.pages.get(CRASH_PAGE)
     traceback = _plain(page[1]).rpartition("Traceback (most recent call last):")[2] if page else ""
     return next((line for line in traceback.splitlines() if line[:1].strip()), "")
 
@@ -119,14 +111,14 @@ def _plain(source: str) -> str:
     return html.unescape(re.sub(r"<[^>]*>", "", source)).strip() or "?"
 
 
-def _silence(trial: Trial) -> float:
-    started = trial.main.status.time if trial.main.status else 0.0
-    return time.time() - max(started, *(run.changed_at for run in trial.runs))
+def _silence(row: Row) -> float:
+    started = row.main.status.time if row.main.status else 0.0
+    return time.time() - max(started, *(run.changed_at for run in row.parts.values()))
 
 
-def _is_silent(trial: Trial, least: float) -> bool:
-    gap = max(run.points.longest_gap if run.points else 0.0 for run in trial.runs)
-    return _silence(trial) > max(least, _GAPS * gap)
+def _is_silent(row: Row, least: float) -> bool:
+    gap = max(run.points.longest_gap if run.points else 0.0 for run in row.parts.values())
+    return _silence(row) > max(least, _GAPS * gap)
 
 
 def _idle_among(processes: list[psutil.Process]) -> list[psutil.Process]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Iterable, NamedTuple
 
-from .sweep import Row
+from .rows import Row
 
 _WORTH_A_MESSAGE = ("finished", "failed", "interrupted", "killed", "diverged", "stalled")
 
@@ -30,7 +30,7 @@ class News:
         """The rows whose state or best value is new, and those that have just ended or stalled."""
         changed, ended = [], []
         for row in rows:
-            main = row.trial.main
+            main = row.main
             status_time = main.status.time if main.status else main.changed_at
             new = _Seen(row.state, row.status, repr(row.best), status_time, main.changed_at)
             old = self._seen.get(main.run.folder)

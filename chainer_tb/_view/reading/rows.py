@@ -1,9 +1,10 @@
-"""The rows of the table. Keras writes one trial as the two runs `train` and `validation`."""
+"""One row of the table of runs."""
 
 from __future__ import annotations
 
-from pathlib import Path, PurePosixPath
-from typing import Iterator, Sequence
+import dataclasses
+from pathlib import PurePosixPath
+from typing import Any, Iterator, Sequence
 
 from .summary import RunSummary, TagSummary
 
@@ -11,40 +12,78 @@ from .summary import RunSummary, TagSummary
 _PARTS = ("validation", "val", "valid", "eval", "test", "train")
 
 
-class Trial:
-    """One run, or several whose tags are told apart by a prefix.
+@dataclasses.dataclass
+class Row:
+    """Each column is an attribute. None is an empty cell.
 
-    Attributes:
-        main: The run whose status is the trial's.
+    `rows_of` makes it, `health.judge` fills in how it is doing, and `Sweep.table` ranks a copy.
     """
 
-    def __init__(self, name: str, path: Path, runs: dict[str, RunSummary]) -> None:
-        self.name, self.path, self.runs = name, path, list(runs.values())
-        self.main = runs["train/"] if len(runs) > 1 else self.runs[0]
-        self._prefixes = list(runs)
-        self.tags, self.hparams = self.main.tags, self.main.hparams
-        if len(runs) > 1:
-            self.tags = {pre + tag: each for pre in runs for tag, each in runs[pre].tags.items()}
-            self.hparams = {key: value for run in self.runs for key, value in run.hparams.items()}
+    run: str
+    path: str
+    #: Its folders, by the prefix of their tags. Keras has two, and any other run has one.
+    parts: dict[str, RunSummary]
+    #: A status, or else running, stalled, killed, diverged or pruned.
+    state: str = "unknown"
+    cause: str = ""
+    is_live: bool = False
+    best: float | None = None
+    best_step: int | None = None
+    last: float | None = None
+    snapshot: str = ""
+    snapshot_step: int | None = None
+
+    @property
+    def main(self) -> RunSummary:
+        """The part whose status is the row's."""
+        return self.parts.get("train/") or self.parts[""]
+
+    @property
+    def tags(self) -> dict[str, TagSummary]:
+        if len(self.parts) == 1:
+            return self.main.tags
+        return {pre + k: v for pre, part in self.parts.items() for k, v in part.tags.items()}
+
+    @property
+    def hparams(self) -> dict[str, Any]:
+        return {name: value for part in self.parts.values() for name, value in part.hparams.items()}
+
+    @property
+    def status(self) -> str:
+        return "unknown" if self.main.status is None else self.main.status.word
 
     @property
     def last_step(self) -> int | None:
         return max((each.last.step for each in self.tags.values()), default=None)
 
+    @property
+    def detail(self) -> str:
+        if self.snapshot_step in (None, self.best_step):
+            return self.cause
+        note = f"the snapshot is of step {self.snapshot_step}, not the best"
+        return f"{self.cause}; {note}" if self.cause else note
+
+    @property
+    def condition(self) -> str:
+        """The state and its cause, as one phrase."""
+        state = "" if self.cause.startswith(self.state) else self.state
+        return ": ".join(filter(None, (state, self.cause)))
+
     def find(self, tag: str) -> TagSummary | None:
-        candidates = (self.tags.get(prefix + tag) for prefix in ("", *self._prefixes))
-        return next(filter(None, candidates), None)
+        tags = self.tags
+        return next(filter(None, (tags.get(prefix + tag) for prefix in ("", *self.parts))), None)
 
 
-def trials_of(runs: Sequence[RunSummary]) -> Iterator[Trial]:
+def rows_of(runs: Sequence[RunSummary]) -> Iterator[Row]:
+    """Keras writes one training as the runs `train` and `validation`, which share a row."""
     left = {each.run.folder: each for each in runs if each.points is not None}
     for folder in [folder for folder in left if folder.name == "train"]:
-        parts = [part for part in _PARTS if folder.with_name(part) in left]
-        if len(parts) > 1 and folder in left:
+        names = [name for name in _PARTS if folder.with_name(name) in left]
+        if len(names) > 1 and folder in left:
             above = PurePosixPath(left[folder].run.name).parent
-            members = {f"{part}/": left.pop(folder.with_name(part)) for part in parts}
+            parts = {f"{name}/": left.pop(folder.with_name(name)) for name in names}
             if folder.parent in left and not left[folder.parent].tags:
-                members[""] = left.pop(folder.parent)  # It holds only hyperparameters.
-            yield Trial(str(above) if above.name else folder.parent.name, folder.parent, members)
+                parts[""] = left.pop(folder.parent)  # It holds only hyperparameters.
+            yield Row(str(above) if above.name else folder.parent.name, str(folder.parent), parts)
     for each in left.values():
-        yield Trial(each.run.name, each.run.home, {"": each})
+        yield Row(each.run.name, str(each.run.home), {"": each})

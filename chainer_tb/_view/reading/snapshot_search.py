@@ -18,7 +18,7 @@ from ..._record.state import RunState
 from ..._record.store.folder import TRAINING
 from ..logfiles.parsing import BadFileError, read_entries
 from .runs import StoredRun
-from .summary import Point
+from .summary import Point, RunSummary
 
 #: Any file may lie in a result folder, and one may be half written.
 _UNREADABLE = Exception
@@ -47,10 +47,11 @@ class SnapshotSearch:
         self._question: object = None
         self._answer: Found | None = None
 
-    def find(self, run: StoredRun, version: int, tag: str, best: Point) -> Found | None:
-        """The snapshot of `best`, or else the nearest. `version` changes with the run's points."""
+    def find(self, summary: RunSummary, tag: str, best: Point) -> Found | None:
+        """The snapshot of `best`, or else the nearest."""
+        run = summary.run
         files = run.folder / snapshot_list.NAME, run.folder.parent
-        question = version, tag, best, [stamp_of(path) for path in files]
+        question = summary.version, tag, best, [stamp_of(path) for path in files]
         if question != self._question or (self._answer and not self._answer.path.exists()):
             found = []
             for each in self._candidates(run, tag, best):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import difflib
 import math
 import re
@@ -13,10 +14,10 @@ from typing import Any, Collection, NamedTuple, Sequence
 
 from ..._base.warnings import WarnOnce, listed
 from . import metrics
-from .health import health_of
+from .health import judge
 from .hparam_columns import hparam_columns
 from .read import Progress
-from .rows import Trial, trials_of
+from .rows import Row, rows_of
 from .runs import stored_runs
 from .snapshot_search import SnapshotSearch
 from .summary import RunSummary
@@ -27,26 +28,6 @@ LAST_COLUMNS = ("detail", "snapshot", "path")
 
 #: The pause between two looks is this many times the work of one, within these seconds.
 _REST, _MIN_PAUSE, _MAX_PAUSE = 35, 1.0, 30.0
-
-
-class Row(NamedTuple):
-    """None is an empty cell."""
-
-    run: str
-    status: str
-    last_step: int | None
-    best: float | None
-    best_step: int | None
-    last: float | None
-    detail: str
-    snapshot: str
-    path: str
-    #: As in `Health`.
-    state: str
-    is_live: bool
-    #: The state and its cause, as one phrase.
-    condition: str
-    trial: Trial
 
 
 class Table(NamedTuple):
@@ -70,7 +51,7 @@ class Table(NamedTuple):
 
     def hparams(self) -> dict[str, list[Any]]:
         """Those that differ."""
-        runs = [row.trial.hparams for row in self.rows]
+        runs = [row.hparams for row in self.rows]
         return {name: [each.get(name) for each in runs] for name in hparam_columns(runs)}
 
     def columns(self) -> dict[str, list[Any]]:
@@ -111,15 +92,15 @@ class Sweep:
             if progress is not None:
                 progress(done, len(runs))
             self._runs[run.folder][0].refresh(run)
-        self._trials = list(trials_of([summary for summary, _ in self._runs.values()]))
-        self._trials.sort(key=lambda trial: _natural(trial.name))
-        self._health = health_of(self._trials)
+        rows = rows_of([summary for summary, _ in self._runs.values()])
+        self._rows = sorted(rows, key=lambda row: _natural(row.run))
+        judge(self._rows)
         if known:  # The first time, it has read everything.
             self.pause = min(max(_MIN_PAUSE, _REST * (time.process_time() - began)), _MAX_PAUSE)
 
     def table(self, by: str | None = None, direction: str | None = None) -> Table:
         """The runs as they were at the last `refresh`."""
-        uses = collections.Counter(tag for trial in self._trials for tag in trial.tags)
+        uses = collections.Counter(tag for row in self._rows for tag in row.tags)
         key, problem, guesses = by, "", {}
         choice = metrics.choose(uses) if by is None else None
         if choice is not None:
@@ -128,7 +109,7 @@ class Sweep:
                 guesses["by"] = f"{choice.doubt}. Ranking by {key!r} is a guess" + (
                     f", beside {listed(choice.others)}." if choice.others else "."
                 )
-        if key is None or not any(trial.find(key) for trial in self._trials):
+        if key is None or not any(row.find(key) for row in self._rows):
             key, direction, problem = None, None, _say_what_there_is(by, uses)
         elif direction is None:
             direction = metrics.direction_of(key, uses)
@@ -138,7 +119,7 @@ class Sweep:
                     f"The name {key!r} does not say which direction is better. Putting the "
                     "highest first is a guess."
                 )
-        rows = [self._row(index, key, direction) for index in range(len(self._trials))]
+        rows = [self._ranked(row, key, direction) for row in self._rows]
         sign = 1 if direction == "min" else -1
 
         def order(row: Row) -> tuple[int, float]:
@@ -147,25 +128,18 @@ class Sweep:
 
         return Table(key, direction, sorted(rows, key=order), sorted(uses), problem, guesses)
 
-    def _row(self, index: int, key: str | None, direction: str | None) -> Row:
-        trial, (state, detail, is_live) = self._trials[index], self._health[index]
-        condition = detail if detail.startswith(state) else ": ".join(filter(None, (state, detail)))
-        main, curve = trial.main, None if key is None else trial.find(key)
-        best, best_step, last, snapshot = None, None, None, ""
-        if key is not None and curve is not None:
-            point = curve.lowest if direction == "min" else curve.highest
-            (best, best_step), last = point or (math.nan, None), curve.last.value
-            search = self._runs[main.run.folder][1]
-            found = search.find(main.run, main.version, key, point) if point else None
+    def _ranked(self, row: Row, key: str | None, direction: str | None) -> Row:
+        curve = None if key is None else row.find(key)
+        if key is None or curve is None:
+            return row
+        best = curve.lowest if direction == "min" else curve.highest
+        row = dataclasses.replace(row, best=math.nan, last=curve.last.value)
+        if best is not None:
+            row.best, row.best_step = best
+            found = self._runs[row.main.run.folder][1].find(row.main, key, best)
             if found is not None:
-                snapshot = str(found.path)
-                if found.step != best_step:
-                    note = f"the snapshot is of step {found.step}, not the best"
-                    detail = f"{detail}; {note}" if detail else note
-        word = "unknown" if main.status is None else main.status.word
-        numbers = trial.last_step, best, best_step, last
-        texts = detail, snapshot, str(trial.path)
-        return Row(trial.name, word, *numbers, *texts, state, is_live, condition, trial)
+                row.snapshot, row.snapshot_step = str(found.path), found.step
+        return row
 
 
 def _natural(name: str) -> list[Any]:

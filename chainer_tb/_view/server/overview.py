@@ -14,7 +14,8 @@ from ..._base.cells import short_text
 from ..._base.numbers import is_number
 from ..._base.warnings import WarnOnce
 from ..reading import metrics
-from ..reading.sweep import FIRST_COLUMNS, Row, Sweep, Table
+from ..reading.rows import Row
+from ..reading.sweep import FIRST_COLUMNS, Sweep, Table
 
 _TROUBLE = ("failed", "diverged", "stalled", "killed")
 #: Older TensorBoards take no more pins.
@@ -50,7 +51,7 @@ class Overview:
         with self._lock:
             table = self._table(None, None)
             troubled = [row for row in table.rows if row.state in _TROUBLE]
-            troubled.sort(key=lambda row: -row.trial.main.changed_at)
+            troubled.sort(key=lambda row: -row.main.changed_at)
             return {
                 "runs": len(table.rows),
                 "pins": _pins(table),
@@ -92,10 +93,12 @@ class Overview:
         return self._tables[by, direction]
 
     def _described(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
-        loaded = self._loaded([each.run.folder for row in rows for each in row.trial.runs])
+        loaded = self._loaded([each.run.folder for row in rows for each in row.parts.values()])
         described = []
         for row in rows:
-            runs = [loaded[each.run.folder] for each in row.trial.runs if each.run.folder in loaded]
+            runs = [
+                loaded[each.run.folder] for each in row.parts.values() if each.run.folder in loaded
+            ]
             described.append(
                 {
                     "name": row.run,
@@ -110,7 +113,7 @@ class Overview:
 
 def _pins(table: Table) -> list[str]:
     """The metric that ranks the runs, and then the other losses and scores."""
-    tags = {tag for row in table.rows for run in row.trial.runs for tag in run.tags}
+    tags = {tag for row in table.rows for run in row.parts.values() for tag in run.tags}
     by = table.by or ""
     # The table puts the folder's name before the tags of Keras's runs.
     first = [tag for tag in (by, by.partition("/")[2]) if tag in tags][:1]
