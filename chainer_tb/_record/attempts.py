@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
+import enum
 import time
-import traceback
 from pathlib import Path
 from typing import Any, Callable
 
@@ -31,36 +30,47 @@ class Backoff:
         self._due_at = now + 100 * (now - started) if now - started > 0.002 else 0.0
 
 
-class Attempts:
-    """Runs each attempt to write to `path`, and decides what its failure means.
+class Progress(enum.Enum):
+    DONE = "The last attempt wrote all or nothing."
+    RUNNING = "An attempt is under way, so only a signal handler can be calling."
+    CUT_SHORT = "The last attempt stopped half way, so memory and the files may disagree."
 
-    An OSError means that nothing was written. It costs one warning, and the owner tries again
-    later. After any other exception, Ctrl-C included, memory and the files may disagree. So the
-    next attempt first calls `close`, and the owner opens the files again.
+
+DONE, RUNNING, CUT_SHORT = Progress  # Looking up a member of an enum is slow.
+
+
+class Attempts:
+    """Runs each attempt to write, and decides what its failure means.
+
+    An OSError means that nothing was written. The owner hears of it, and tries again
+    later. Any other exception, Ctrl-C included, cuts the attempt short. The next one then first
+    calls `close`, and the owner opens the files again.
 
     Attributes:
-        is_busy: An attempt is running, or the last one was cut short.
         has_failed: The last attempt met a disk that failed.
         started: When the last attempt began, by `time.monotonic`.
-        fatal: The errors that are raised to the caller, and not turned into a warning.
     """
 
-    def __init__(self, path: Path, close: Callable[[], None], warn: WarnOnce) -> None:
-        self.is_busy = self.has_failed = False
-        self.started = 0.0
-        self.fatal: tuple[type[Exception], ...] = ()
-        self._path = path
+    def __init__(self, close: Callable[[], None], on_failure: Callable[[Exception], None]) -> None:
+        self.progress, self.has_failed, self.started = DONE, False, 0.0
         self._close = close
-        self._warn = warn
+        self._on_failure = on_failure
         self._backoff = Backoff()
 
     def run(self, work: Callable[..., None], force: bool, *args: Any) -> bool:
         """Calls `work(*args)`, and returns whether it succeeded. `force` ignores the backoff."""
-        if self.has_failed and not (force or self._backoff.is_due()):
+        if self.progress is RUNNING or (self.has_failed and not (force or self._backoff.is_due())):
             return False
-        if self.is_busy and self.is_reentered():
-            return False
-        must_close, self.is_busy, self.started = self.is_busy, True, time.monotonic()
+        try:
+            return self._attempt(work, args)
+        except BaseException:
+            if self.progress is RUNNING:
+                self.progress = CUT_SHORT
+            raise
+
+    def _attempt(self, work: Callable[..., None], args: tuple[Any, ...]) -> bool:
+        must_close, self.progress = self.progress is CUT_SHORT, RUNNING
+        self.started = time.monotonic()
         try:
             if must_close:
                 self._close()
@@ -68,27 +78,17 @@ class Attempts:
             work(*args)
         except (OSError, BusyError, UnfinishedError) as error:
             self._backoff.note_failure(self.started)
-            self.has_failed = True
-            self.is_busy = must_close or isinstance(error, UnfinishedError)
-            if isinstance(error, self.fatal):
-                raise
-            self.warn(error)
+            is_half_done = must_close or isinstance(error, UnfinishedError)
+            self.progress, self.has_failed = CUT_SHORT if is_half_done else DONE, True
+            self._on_failure(error)
             return False
-        self.is_busy = self.has_failed = False
+        self.progress, self.has_failed = DONE, False
         return True
 
-    def is_reentered(self) -> bool:
-        """Whether the caller is a signal handler that has interrupted an attempt."""
-        if not self.is_busy:
-            return False
-        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-        # A call of `run` that has set this variable is past its checks, and at work.
-        attempts = (frame.f_locals for frame in frames if frame.f_code is Attempts.run.__code__)
-        return any(each["self"] is self and "must_close" in each for each in attempts)
 
-    def warn(self, error: Exception) -> None:
-        self._warn(
-            "disk",
-            f"Cannot write to {self._path}: {error}. Training goes on, and what was missed will "
-            "follow when writing works again.",
-        )
+def warn_of_failure(path: Path, warn: WarnOnce, error: Exception) -> None:
+    warn(
+        "disk",
+        f"Cannot write to {path}: {error}. Training goes on, and what was missed will follow when "
+        "writing works again.",
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from .._base.files import names_in
 from .._base.process_hooks import after_fork, at_exit
 from .._base.warnings import WarnOnce
 from . import status
-from .attempts import Attempts, UnfinishedError
+from .attempts import DONE, RUNNING, Attempts, UnfinishedError, warn_of_failure
 from .dashboards import environment
 from .dashboards.charts import Charts, ChartsArgument, Drawn
 from .dashboards.configuration import Configuration, hparams_in
@@ -25,6 +26,20 @@ from .policy import Policy
 from .state import RunState
 from .store.lock import LOCK_NAME, BusyError
 from .values.render import render
+
+
+class Stage(enum.Enum):
+    """A start goes from NEW through BEGUN to CLOSED. The other two stages are final."""
+
+    NEW = "This start has not had the folder yet."
+    BEGUN = "It has. After a failure, the next write opens the folder again."
+    CLOSED = "The start has ended."
+    DISABLED = "It was told not to write."
+    FORKED = "This is a forked child, and the folder is its parent's."
+
+
+_NEW, _BEGUN, _CLOSED, _DISABLED, _FORKED = Stage  # Looking up a member of an enum is slow.
+_WRITING, _OFF = (_NEW, _BEGUN), (_DISABLED, _FORKED)
 
 
 class Recorder:
@@ -52,7 +67,7 @@ class Recorder:
         self._policy = policy
         self._warn = warn
         self._before_opening = before_opening
-        self._enabled, self._is_forked = enabled, False
+        self._stage = _NEW if enabled else _DISABLED
         self._run: Run | None = None
         #: The run of the last start, which the next can reuse if the files have not changed.
         self._suspended: Run | None = None
@@ -73,10 +88,9 @@ class Recorder:
             with contextlib.suppress(OSError, BusyError):
                 self._reopen_later()
             self._close_run()
-            self._state, self._was_open, self._is_closed = state, False, False
+            self._state, self._stage = state, self._stage if self._stage in _OFF else _NEW
             self._pending = self._pending.up_to({} if state is None else state.waiting)
-            self._attempts = Attempts(self.folder, self._reopen_later, self._warn)
-            self._attempts.fatal = (BusyError,)  # Until the folder has been ours.
+            self._attempts = Attempts(self._reopen_later, self._on_failure)
             self._policy.restart()
 
     def configure(self, hparams: dict[str, Any] | None, charts: ChartsArgument = None) -> None:
@@ -105,27 +119,29 @@ class Recorder:
     def open(self, must: bool) -> None:
         """Opens the folder now. If that fails, it raises if it `must` open, and else warns."""
         with self.lock:
-            self._attempts.fatal = (Exception,) if must else ()
             try:
-                self.update()
+                if must and self._stage is _NEW:
+                    self._open_run()
             except (OSError, UnfinishedError) as error:
                 raise OSError(
                     getattr(error, "errno", None),
                     f"Cannot prepare the folder {self.folder}: {error}. Nothing is lost. Free "
                     "some space or make the folder writable",
                 ) from error
+            self._stage = _BEGUN if self._stage is _NEW else self._stage
+            self.update()
 
     def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
         """Converts and writes values. Those that the disk refuses wait for a later call."""
-        if not self._enabled:
-            if self._is_forked:
+        if self._stage in _OFF:
+            if self._stage is _FORKED:
                 self._warn(
                     "fork", f"A forked process cannot write to {self.folder}. Its parent can."
                 )
             return
         write = step, time.time() if when is None else float(when), render(values, self._warn)
         with self.lock:
-            if self._is_closed:  # By the exit handler.
+            if self._stage is _CLOSED:  # By the exit handler.
                 self.restore(None)
             if self._pending.has_items:
                 self._pending.add(write)
@@ -146,7 +162,7 @@ class Recorder:
     def update(self, then: Action | None = None, force: bool = False) -> None:
         """Writes the log's new entries and all that waits, and after that calls `then`."""
         with self.lock:
-            if self._enabled and not self._is_closed:
+            if self._stage in _WRITING:
                 if force:
                     self._check_at = 0.0
                 job = self._drain if then or self._pending.has_items else None
@@ -173,11 +189,11 @@ class Recorder:
 
     def has_begun(self) -> bool:
         """Whether this start has written anything, or has tried to."""
-        return self._was_open or self._pending.has_items
+        return self._stage is _BEGUN or self._pending.has_items
 
     def is_reentered(self) -> bool:
         """Whether the caller is a signal handler that has interrupted a write."""
-        return self._attempts.is_reentered()
+        return self._attempts.progress is RUNNING
 
     def has(self, key: str) -> bool:
         """Whether a value was written under `key`, or waits to be. The log does not count."""
@@ -187,7 +203,7 @@ class Recorder:
     def close(self, error: BaseException | None) -> None:
         """Ends the start. `error` is what ended the run, if anything did."""
         with self.lock:
-            if self._is_closed or self.is_reentered():
+            if self._stage not in _WRITING or self.is_reentered():
                 return
             has_plans = error is None and (self._state or self._hparams is not None)
             try:
@@ -195,13 +211,13 @@ class Recorder:
                     self.update(lambda run: self._sync(run, is_last=True), force=True)
                 if self._run is not None:
                     self._run.end_status(error)
-                elif error is not None and self._enabled:
+                elif error is not None:
                     self._note_early_failure(error)
             finally:
                 entries = self._policy.count_unwritten() if self._attempts.has_failed else 0
                 self._pending.report_losses(self.folder, entries)
                 self._pending = Pending()
-                self._state, self._is_closed = self.state(), True
+                self._state, self._stage = self.state(), _CLOSED
                 if self._run is not None and self._state is not None and self._state.complete:
                     self._suspended, self._run = self._run, None
                     self._suspended.suspend()
@@ -216,7 +232,7 @@ class Recorder:
     def disown(self) -> None:
         """Stops writing in a forked child, which shares the parent's open files."""
         self.lock = threading.RLock()  # Another thread may have held it.
-        self._is_forked, self._enabled = self._enabled or self._is_forked, False
+        self._stage = _DISABLED if self._stage is _DISABLED else _FORKED
         self._state, self._pending = self.state(), Pending()
         self._close_run()
 
@@ -227,6 +243,11 @@ class Recorder:
             if not is_used and (status.is_crash(error) or status.is_pruning(error)):
                 self.folder.mkdir(parents=True, exist_ok=True)
                 status.end(self.folder, error)
+
+    def _on_failure(self, error: Exception) -> None:
+        if self._stage is _NEW and isinstance(error, BusyError):
+            raise error  # The folder is another run's, so waiting would not help.
+        warn_of_failure(self.folder, self._warn, error)
 
     def _work(self, job: Callable[[Run, Any], None] | None, argument: object) -> None:
         run = self._run
@@ -248,7 +269,7 @@ class Recorder:
         if failure is not None:
             if run.is_deleted():
                 raise failure
-            self._attempts.warn(failure)
+            self._on_failure(failure)
         if then is not None:
             then(run)
 
@@ -256,28 +277,35 @@ class Recorder:
         """The run, open and configured. Once a second, this notices a deleted folder."""
         if self._run is not None and self._run.is_deleted():
             self._reopen_later()
+        run = self._run or self._open_run()
+        run.configure(self._configured(), self._charts)
+        self._check_at = time.monotonic() + 1
+        return run
+
+    def _open_run(self) -> Run:
+        configuration = self._configured()
+        self._before_opening()
+        run, self._suspended = self._suspended, None
+        if run is None or self._state is not None or not run.resume():
+            run = Run(self.folder, self._charts, self._warn)
+        try:
+            run.announce()
+            self._policy.open(run, self._state, configuration)
+        except BaseException:
+            run.close()
+            raise
+        self._run, self._stage = run, _BEGUN
+        return run
+
+    def _configured(self) -> Configuration:
         if self._configuration is None:
             sections = {} if self._hparams is None else environment.describe(self._hparams)
             self._configuration = Configuration(sections)
-        if self._run is None:
-            self._before_opening()
-            run, self._suspended = self._suspended, None
-            if run is None or self._state is not None or not run.resume():
-                run = Run(self.folder, self._charts, self._warn)
-            try:
-                run.announce()
-                self._policy.open(run, self._state, self._configuration)
-            except BaseException:
-                run.close()
-                raise
-            self._run, self._was_open, self._attempts.fatal = run, True, ()
-        self._run.configure(self._configuration, self._charts)
-        self._check_at = time.monotonic() + 1
-        return self._run
+        return self._configuration
 
     def _describe(self, run: Run) -> RunState:
         state = run.state()
-        state.complete = not (self._attempts.is_busy or self._attempts.has_failed)
+        state.complete = self._attempts.progress is DONE and not self._attempts.has_failed
         self._policy.describe(state)
         return state
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 from typing import Any, Iterable
@@ -12,7 +13,7 @@ from chainer.training.extensions import LogReport
 from ..._base.files import local_path
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, say
-from ..._record.attempts import Attempts
+from ..._record.attempts import Attempts, warn_of_failure
 from ..._record.csv_file import CSVFile, check_table
 from ..trainer.log_follower import LogExtension, LogFollower, Sink
 from ..trainer.log_source import LogSource
@@ -65,7 +66,8 @@ class CSVSink(Sink):
         if self._enabled:
             self._let_go()
             self._table = CSVFile(self._path, self._selection, self._source.log)
-            self._attempts = Attempts(self._path, self._table.close_file, self._warn)
+            warn = functools.partial(warn_of_failure, self._path, self._warn)
+            self._attempts = Attempts(self._table.close_file, warn)
             self.forward()
 
     def forward(self, sync: bool = False) -> None:
