@@ -187,6 +187,10 @@ class Recorder:
         state = state or RunState(by_step=True)
         return dataclasses.replace(state, waiting={**state.waiting, **self._pending.steps})
 
+    @property
+    def is_enabled(self) -> bool:
+        return self._stage is not _DISABLED
+
     def has_begun(self) -> bool:
         """Whether this start has written anything, or has tried to."""
         return self._stage is _BEGUN or self._pending.has_items

@@ -123,6 +123,6 @@ def _advice_on_extension(trainer: Trainer, name: str) -> str:
     extension = internals.extension_named(trainer, name)
     if internals.writes_log_file(extension) and len(extension.log) >= _LONG_LOG:
         return "It writes its whole file again at each entry. Give it log_name=None."
-    if type(extension).__name__ == "TensorboardReport":
+    if getattr(extension, "default_name", None) == "TensorboardReport":
         return "Write reported values less often, with its argument triggers."
     return "Give it a rarer trigger."

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import traceback
 from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import Any, Iterable
 
 import chainer
 from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
-from ..._base.files import local_path, token
+from ..._base.files import local_path
 from ..._base.names import CRASH_PAGE
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, sparing
@@ -20,23 +19,20 @@ from ..._record import status
 from ..._record.curves import Curves
 from ..._record.dashboards.charts import ChartsArgument, check_charts
 from ..._record.dashboards.hparams import plain_hparams
-from ..._record.log_policy import LOG_WINS, LogPolicy
+from ..._record.log_policy import LogPolicy
 from ..._record.recorder import Recorder
 from ..._record.state import RunState
 from ..._record.store.folder import RunFolder
-from ..._record.values.render import KINDS, skip
 from ..._record.values.text import Text
-from ..._record.writers import sharing
 from ..compat import internals
-from ..trainer import reporting
 from ..trainer.folder_choice import FolderChoice
 from ..trainer.log_follower import LogExtension, LogFollower, Sink
 from ..trainer.log_source import LogSource
 from ..trainer.loop import Loop
+from ..trainer.reported_values import ReportedValues
 from ..trainer.settings import Settings
 from ..trainer.snapshot_notes import SnapshotNotes
 from ..trainer.throttle import Throttle, TriggersArgument
-from ..trainer.triggers import say_unfired
 
 
 class TensorboardReport(LogExtension):
@@ -79,16 +75,11 @@ class TensorboardReport(LogExtension):
         if step not in ("iteration", "epoch"):
             raise ValueError(f'step must be "iteration" or "epoch", not {step!r}.')
         selection = Selection(entries)
-        out = tensorboard_out
-        if not isinstance(out, FolderChoice):
-            out = FolderChoice(local_path(out, "tensorboard_out"))
-        if not isinstance(hparams, Settings):
-            hparams = Settings(plain_hparams({} if hparams is None else hparams), hparams is None)
+        folder = FolderChoice(local_path(tensorboard_out, "tensorboard_out"))
+        settings = Settings(plain_hparams({} if hparams is None else hparams), hparams is None)
         curves = Curves(selection, step, WarnOnce())
-        sink = TensorboardSink(out, curves, Throttle(triggers), hparams)
-        sink.charts = check_charts(charts)
-        source = log_report if isinstance(log_report, LogSource) else LogSource(log_report)
-        super().__init__(LogFollower(sink, source, selection, enabled))
+        sink = TensorboardSink(folder, curves, settings, Throttle(triggers), check_charts(charts))
+        super().__init__(LogFollower(sink, LogSource(log_report), selection, enabled))
 
 
 def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
@@ -105,100 +96,60 @@ def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
 class TensorboardSink(Sink):
     """Has a Recorder while the trainer runs. Before and after, it has only the run's state."""
 
-    charts: ChartsArgument = None
     _recorder: Recorder
     _notes: SnapshotNotes | None = None
+    _is_running = False
 
     def __init__(
-        self, folder_choice: FolderChoice, curves: Curves, throttle: Throttle, settings: Settings
+        self,
+        folder: FolderChoice,
+        curves: Curves,
+        settings: Settings,
+        throttle: Throttle,
+        charts: ChartsArgument = None,
     ) -> None:
-        self._settings = settings
-        self._folder_choice = folder_choice
-        self._curves = curves
-        self._throttle = throttle
+        self._folder, self._curves, self._settings, self._charts = folder, curves, settings, charts
         self._warn = WarnOnce()
-        self._inbox = reporting.Inbox(self._lacks)
+        self._reported = ReportedValues(throttle, self._warn)
         self._state = RunState()
-        self._is_running = self._holds_folder = self._awaits_update = False
-        self._polled_at: int | None = None
-        #: The snapshot was taken before the throttle had seen its iteration.
-        self._is_behind = False
-        #: The iteration of the last snapshot, and the name of the postscript that it looks for.
-        self._postscript = (-1, "")
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
-        trainer = loop.trainer
-        self._out = local_path(trainer.out, "The trainer's out").absolute()
-        if enabled:
-            self._folder_choice.check(self._out)
-        self._loop, self._source, self._enabled = loop, source, enabled
-        self._settings.record(trainer)
-        self._make_recorder(self._out / self._folder_choice.name)
-        reporting.set_inbox(trainer, self._inbox, is_open=True)
+        folder = self._folder.prepare(loop.trainer.out, enabled)
+        self._loop, self._source = loop, source
+        self._settings.record(loop.trainer)
+        self._make_recorder(folder, enabled)
 
     def open(self) -> None:
-        trainer = self._loop.trainer
-        if self._holds_folder:  # A snapshot was loaded during training, which must not stop.
+        if self._folder.held:  # A snapshot was loaded during training, which must not stop.
             self._recorder.open(must=False)
-        elif self._enabled and not self._folder_choice.open(
-            self._out, self._state.history, self._open_folder
-        ):
-            self._enabled = False
-            self._make_recorder(self._recorder.folder)
-        if self._enabled and self._notes is None:
-            self._notes = SnapshotNotes(trainer, self._recorder)
-        # A postscript has brought the rest of the snapshot's iteration. The throttle follows.
-        if self._is_behind:
-            self._throttle.poll(trainer, self._warn)
-            self._is_behind = False
-        iteration, reported = trainer.updater.iteration, self._current(sync=False).reported.items()
-        self._throttle.note_served([key for key, (_, step) in reported if step == iteration])
+        elif self._recorder.is_enabled and not self._folder.take(self._state.history, self._open):
+            self._make_recorder(self._recorder.folder, enabled=False)
+        if self._recorder.is_enabled and self._notes is None:
+            self._notes = SnapshotNotes(self._loop.trainer, self._recorder)
+        self._reported.catch_up(self._current(sync=False))
 
     def forward(self) -> None:
         self._recorder.update()
-        for key, value in self._loop.trainer.observation.items():
-            if isinstance(value, KINDS):  # A LogReport with `keys` has not looked at it.
-                self._inbox.setdefault(key, reporting.WRONG_REPORT)
+        self._reported.notice_mistakes()
 
     def end_iteration(self) -> None:
-        if self._awaits_update and self._loop.has_updated:
+        if not self._settings.is_complete and self._loop.has_updated:
             self._settings.record(self._loop.trainer, has_updated=True)
             self._configure()
             self._recorder.update(lambda run: run.append(-1, []))  # A new file for live readers.
-        if self._throttle:
-            trainer = self._loop.trainer
-            if self._loop.has_updated and self._polled_at != trainer.updater.iteration:
-                self._throttle.poll(trainer, self._warn)
-                self._polled_at = trainer.updater.iteration
-        if self._inbox:
-            iteration = self._loop.trainer.updater.iteration
-            if self._write(iteration, self._throttle.admit) and self._postscript[0] == iteration:
-                state, name = self._current(sync=True), self._postscript[1]
-                self._recorder.update(lambda run: state.write_as_postscript(run.folder.path, name))
+        self._reported.end_iteration()
 
     def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
-        state, is_behind = self._state, self._is_behind
-        if self._is_running:
-            state = self._current(sync=may_write)
-            iteration = self._loop.trainer.updater.iteration
-            if self._loop.has_updated:
-                if self._postscript[0] != iteration:
-                    self._postscript = iteration, f"{iteration:08d}-{token()}{token()}.json"
-                state = dataclasses.replace(state, postscript=self._postscript[1])
-                is_behind = bool(self._throttle) and self._polled_at != iteration
-        throttle = self._throttle.save(serializer)
-        saved = {"place": state.to_json(), "throttle": throttle, "unpolled": is_behind}
+        state = self._current(sync=may_write) if self._is_running else self._state
+        saved = self._reported.save(serializer, state, self._is_running)
         return {**saved, "recorded": self._settings.recorded}
 
     def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
         self._state = RunState.from_json(saved.get("place", {}))
-        self._is_behind = saved.get("unpolled", False)
-        self._polled_at, self._postscript = None, (-1, "")
-        self._inbox.clear()
+        self._reported.load(deserializer, saved)
         if deserializer is None:
             self._settings.forget()
         else:
-            self._throttle.load(deserializer, saved.get("throttle", {}))
             self._settings.load(saved.get("recorded"), internals.calling_trainer())
         if self._is_running:
             self._configure()
@@ -210,94 +161,63 @@ class TensorboardSink(Sink):
             if self._notes is not None:
                 notes, self._notes = self._notes, None
                 loop.leave(notes, error)
-            if is_open and self._awaits_update:
+            if is_open and not self._settings.is_complete:
                 self._recorder.configure(self._settings.hparams())
-            if is_open and (error is not None or self._inbox):
+            if is_open and (error is not None or self._reported.has_leftovers()):
                 if error is not None and loop.has_updated:
                     with sparing(error):
                         self.end_iteration()
                 # What follows is not part of the state, so a resume sets it aside.
                 self._state, is_saved = self._current(sync=True), True
-                if error is not None and status.is_crash(error):
-                    self._inbox[CRASH_PAGE] = reporting.Unthrottled(_page_of(error))
-                self._write(loop.step, self._throttle.is_due)
-            if is_open and error is None and self._enabled:
-                self._say_what_was_never_due()
+                self._reported.write_leftovers(_crash_page(error))
+            if is_open and error is None and self._recorder.is_enabled:
+                self._reported.say_unserved()
+                self._source.say_if_empty(loop.trainer)
         finally:
-            self._inbox.clear()
-            reporting.set_inbox(loop.trainer, self._inbox, is_open=False)
+            self._reported.detach()
             try:
                 self._recorder.close(error)
             finally:
                 if error is None and not is_saved:
                     self._state = self._current(sync=False)
-                if self._holds_folder:
-                    sharing.set_training(self._recorder.folder, False)
-                self._is_running = self._holds_folder = False
+                self._folder.release()
+                self._is_running = False
                 del self._recorder
 
-    def _say_what_was_never_due(self) -> None:
-        self._throttle.say_unserved(self._lacks)
-        trainer, report = self._loop.trainer, self._source.report
-        if trainer.updater.iteration and isinstance(report, LogReport) and not report.log:
-            say_unfired("LogReport", internals.trigger_of(trainer, report))
-
-    def _make_recorder(self, folder: Path) -> None:
-        source, trainer = self._source, self._loop.trainer
-        policy = LogPolicy(
-            self._curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
-        )
-        self._recorder, self._is_running = Recorder(folder, policy, self._warn, self._enabled), True
-        self._recorder.configure(None, self.charts)
-        self._configure()
-        self._recorder.restore(self._state)
-
-    def _configure(self) -> None:
-        """TensorBoard believes a run's first hyperparameters, so they wait until all are known."""
-        self._awaits_update = not self._settings.is_complete
-        self.has_more = self._awaits_update or bool(self._throttle) or self._inbox
-        hparams = None if self._awaits_update else self._settings.hparams()
-        self._recorder.configure(hparams)
-
-    def _open_folder(self, folder: Path) -> None:
-        sharing.refuse_writers(folder)  # Another `initialize` may have made one.
+    def _open(self, folder: Path) -> None:
         if self._state.history and not RunFolder(folder).has_any(self._state.history):
             self._settings.begin_new_run()
             self._configure()
         if folder != self._recorder.folder:
-            self._make_recorder(folder)
+            self._make_recorder(folder, enabled=True)
         self._recorder.open(must=True)
-        self._holds_folder = True
-        sharing.set_training(folder, True)
+
+    def _make_recorder(self, folder: Path, enabled: bool) -> None:
+        source, curves, trainer = self._source, self._curves, self._loop.trainer
+        policy = LogPolicy(
+            curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
+        )
+        self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
+        self._recorder.configure(None, self._charts)
+        self._configure()
+        self._recorder.restore(self._state)
+        self._reported.attach(
+            self._loop, self._recorder, lambda k: source.will_log(k, trainer) and curves.writes(k)
+        )
+
+    def _configure(self) -> None:
+        """TensorBoard believes a run's first hyperparameters, so they wait until all are known."""
+        is_complete = self._settings.is_complete
+        self.has_more = not is_complete or self._reported.has_work
+        self._recorder.configure(self._settings.hparams() if is_complete else None)
 
     def _current(self, sync: bool) -> RunState:
         return (self._recorder.checkpoint() if sync else self._recorder.state()) or RunState()
 
-    def _write(self, step: int, admit: Callable[[str, object], bool]) -> bool:
-        """Empties the inbox. Returns whether anything was due."""
-        due = {
-            key: value.value if isinstance(value, reporting.Unthrottled) else value
-            for key, value in self._inbox.items()
-            if admit(key, value)
-        }
-        self._inbox.clear()
-        if self._enabled and due:
-            self._recorder.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
-        return bool(due)
 
-    def _is_sound(self, key: str, value: object) -> bool:
-        if isinstance(value, reporting.Mistake):
-            skip(key, value.problem, self._warn)
-        elif self._source.will_log(key, self._loop.trainer) and self._curves.writes(key):
-            skip(key, LOG_WINS, self._warn)
-        else:
-            return True
-        return False
-
-    def _lacks(self, key: str) -> bool:
-        return self._enabled and not self._recorder.has(key)
-
-
-def _page_of(error: BaseException) -> Text:
+def _crash_page(error: BaseException | None) -> dict[str, object]:
+    if error is None or not status.is_crash(error):
+        return {}
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-    return Text(text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}")
+    text = text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}"
+    return {CRASH_PAGE: Text(text)}

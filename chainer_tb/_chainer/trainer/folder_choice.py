@@ -5,31 +5,51 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Callable
 
+from ..._base.files import local_path
 from ..._record.open_run import check_folder
 from ..._record.store.history import History
 from ..._record.writers import sharing
 
 
 class FolderChoice:
-    """The folder that the user named. `chainer-tb run` has a subclass that chooses one."""
+    """Takes the folder that the user named. `chainer-tb run` has a subclass that picks a free one.
+
+    Attributes:
+        held: The folder, from `take` until `release`. The writers of this process wait meanwhile.
+    """
 
     def __init__(self, name: Path) -> None:
-        self.name = name
+        self.held: Path | None = None
+        self._name = name
 
-    def __fspath__(self) -> str:
-        return str(self.name)
+    def prepare(self, out: object, enabled: bool) -> Path:
+        """Returns the folder that it expects to take. Changes nothing."""
+        self._out = local_path(out, "The trainer's out").absolute()
+        if enabled:
+            self._check(self._out / self._name)
+        return self._out / self._name
 
-    def check(self, out: Path) -> None:
-        """Raises if the run could not be written. Changes nothing."""
-        try:
-            check_folder(out / self.name, "tensorboard_out")
-        finally:  # If the lock is held by a writer of this process, that is the better message.
-            sharing.refuse_writers(out / self.name)
-
-    def open(self, out: Path, history: History, open_folder: Callable[[Path], None]) -> bool:
-        """Calls `open_folder`, which raises BusyError for a folder that is held.
+    def take(self, history: History, open_run: Callable[[Path], None]) -> bool:
+        """Calls `open_run`, which raises BusyError for a folder that is held.
 
         `history` is that of the loaded snapshot. Returns False if no run will be written.
         """
-        open_folder(out / self.name)
+        self._hold(self._out / self._name, open_run)
         return True
+
+    def release(self) -> None:
+        held, self.held = self.held, None
+        if held is not None:
+            sharing.set_training(held, False)
+
+    def _check(self, folder: Path) -> None:
+        try:
+            check_folder(folder, "tensorboard_out")
+        finally:  # If the lock is held by a writer of this process, that is the better message.
+            sharing.refuse_writers(folder)
+
+    def _hold(self, folder: Path, open_run: Callable[[Path], None]) -> None:
+        sharing.refuse_writers(folder)  # Another `initialize` may have made one.
+        open_run(folder)
+        self.held = folder
+        sharing.set_training(folder, True)

@@ -12,7 +12,7 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from ..compat import internals
-from .triggers import once_an_iteration
+from .triggers import once_an_iteration, say_unfired
 
 _ALWAYS_LOGGED = ("epoch", "iteration", "elapsed_time")
 _NO_LOG = types.SimpleNamespace(log=())
@@ -71,6 +71,10 @@ class LogSource:
         elif self.is_ours:
             with internals.without_file(self.report):
                 once_an_iteration(trainer, self.report)
+
+    def say_if_empty(self, trainer: Trainer) -> None:
+        if trainer.updater.iteration and isinstance(self.report, LogReport) and not self.log:
+            say_unfired("LogReport", internals.trigger_of(trainer, self.report))
 
     def will_log(self, key: str, trainer: Trainer) -> bool:
         """Whether `key` is on its way into the next entry."""

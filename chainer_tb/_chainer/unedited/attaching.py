@@ -9,15 +9,19 @@ from typing import Any, Iterator
 import chainer
 from chainer.training import Trainer
 
+from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, ignore_general_errors, say
+from ..._record.curves import Curves
 from ..compat import internals
 from ..extensions.model_graph import ModelGraph
 from ..extensions.non_finite_report import NonFiniteReport
 from ..extensions.parameter_histograms import ParameterHistograms
 from ..extensions.profile_report import ProfileReport
-from ..extensions.tensorboard_report import TensorboardReport
+from ..extensions.tensorboard_report import TensorboardReport, TensorboardSink
+from ..trainer.log_follower import LogFollower
 from ..trainer.loop import own_attributes
 from ..trainer.settings import Settings
+from ..trainer.throttle import Throttle
 from ..trainer.triggers import Schedule
 from .any_log import AnyLog
 from .arguments import hparams_of
@@ -25,6 +29,20 @@ from .period import Period
 from .run_names import FirstFreeFolder
 from .saved_images import SavedImages
 from .server_and_hints import ADDED, ServerAndHints
+
+
+class _AddedReport(TensorboardReport):
+    """Reads any log, and picks its own folder."""
+
+    #: Snapshots then load with and without the command.
+    default_name = "TensorboardReport"
+
+    def __init__(self, settings: dict[str, Any], hparams: dict[str, Any]) -> None:
+        everything, folder = Selection(None), FirstFreeFolder(tuple(settings["launch"]))
+        curves = Curves(everything, "iteration", WarnOnce())
+        sink = TensorboardSink(folder, curves, Settings(hparams, records=True), Throttle(None))
+        enabled = None if settings["is_rank_zero"] else False
+        self._follower = LogFollower(sink, AnyLog(settings["every"]), everything, enabled)
 
 
 def install(script: Any) -> None:
@@ -36,13 +54,8 @@ def install(script: Any) -> None:
         present = {type(extension) for extension in internals.extensions_of(trainer)}
         ours = list(_asked_for(settings))
         if not any(issubclass(kind, TensorboardReport) for kind in present):
-            report = TensorboardReport(
-                log_report=AnyLog(settings["every"]),
-                tensorboard_out=FirstFreeFolder(tuple(settings["launch"])),
-                hparams=Settings(hparams_of(script.parses, sys.argv[1:], warn), records=True),
-                enabled=None if settings["is_rank_zero"] else False,
-            )
-            ours += [report, ModelGraph()]
+            hparams = hparams_of(script.parses, sys.argv[1:], warn)
+            ours += [_AddedReport(settings, hparams), ModelGraph()]
         ours.append(ServerAndHints(settings, script.note_trainer, hint))
         added = vars(trainer)[ADDED] = [each for each in ours if type(each) not in present]
         for extension in added:
@@ -57,8 +70,9 @@ def install(script: Any) -> None:
     def give_way_and_extend(trainer: Trainer, extension: Any, *args: Any, **kwargs: Any) -> None:
         """The script's own extension replaces ours, under the name that it would have had."""
         for added in getattr(trainer, ADDED, ()):
-            takes_graph = isinstance(extension, TensorboardReport) and type(added) is ModelGraph
-            if takes_graph or isinstance(extension, type(added)):
+            is_for_the_run = isinstance(added, (_AddedReport, ModelGraph))
+            replaces_run = is_for_the_run and isinstance(extension, TensorboardReport)
+            if replaces_run or isinstance(extension, type(added)):
                 internals.remove_extension(trainer, added)
         extend(trainer, extension, *args, **kwargs)
 

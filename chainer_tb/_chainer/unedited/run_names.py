@@ -38,14 +38,12 @@ class FirstFreeFolder(FolderChoice):
         super().__init__(Path(_FIRST))
         self._launch = launch
 
-    def check(self, out: Path) -> None:
-        pass
-
-    def open(self, out: Path, history: History, open_folder: Callable[[Path], None]) -> bool:
+    def take(self, history: History, open_run: Callable[[Path], None]) -> bool:
+        out = self._out
         try:
             for folder in self._choices(out, history):
                 with contextlib.suppress(BusyError):
-                    open_folder(folder)
+                    self._hold(folder, open_run)
                     break
         except OSError as error:  # Plain Python would have run the script.
             WarnOnce()("out", f"Training goes on, but no run is written in {out}: {error}")
@@ -53,6 +51,9 @@ class FirstFreeFolder(FolderChoice):
         if folder.name != _FIRST:
             say(f"this Trainer's run is {folder}")
         return True
+
+    def _check(self, folder: Path) -> None:
+        """If it cannot be used, `take` picks another."""
 
     def _choices(self, out: Path, history: History) -> Iterator[Path]:
         numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, names_in(out)) if found]
