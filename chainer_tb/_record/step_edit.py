@@ -1,42 +1,19 @@
-"""Works out which points a resume by step removes. `StepPolicy` decides when that is done."""
+"""Turns the removals that a `StepRule` has noted into an edit of the event files."""
 
 from __future__ import annotations
 
 import array
-import dataclasses
 import math
 from collections import defaultdict
-from typing import AbstractSet, Iterable, Mapping, NamedTuple
+from typing import AbstractSet, Iterable, Mapping
 
+from .step_rule import Boundary, StepRule
 from .tfevents import contents
 from .tfevents.contents import Kind
 
 
-class Boundary(NamedTuple):
-    """Where the events of earlier starts end. Events are numbered from 0, in the order of time."""
-
-    #: The number of events that earlier starts wrote. They come first in the history.
-    end: int = 0
-    #: The events that directly follow a point of a frequent key that was already removed.
-    gaps: frozenset[int] = frozenset()
-
-
-@dataclasses.dataclass
-class Evidence:
-    """What the writes of this start have shown about the points of earlier starts."""
-
-    boundary: Boundary = dataclasses.field(default_factory=Boundary)
-    #: For each key, the step from which its earlier points have yet to be removed.
-    cuts: dict[str, int] = dataclasses.field(default_factory=dict)
-    #: The keys that this start has written at step 0.
-    at_step_0: set[str] = dataclasses.field(default_factory=set)
-    frequent: set[str] = dataclasses.field(default_factory=set)
-    #: Every frequent key has been written, and the abandoned tail has yet to be removed.
-    cuts_tail: bool = False
-
-
 class StepEdit:
-    """An edit for `Run.revise` that makes the history agree with `evidence`.
+    """An edit for `Run.revise` that makes the history agree with `rule`.
 
     It also finishes the work of events that are marked as replacing earlier points.
 
@@ -44,8 +21,8 @@ class StepEdit:
         boundary: The boundary once the edit is made.
     """
 
-    def __init__(self, events: Iterable[bytes], evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self, events: Iterable[bytes], rule: StepRule) -> None:
+        self._rule = rule
         self._steps = array.array("q")
         self._keys: list[Mapping[str, Kind]] = []
         #: The marked events at step 0, by number.
@@ -63,10 +40,10 @@ class StepEdit:
                 self._marked[number] = event
             elif is_marked:
                 cuts.update(dict.fromkeys(kinds, (number, step)))
-        self._end = min(evidence.boundary.end, len(self._steps))  # A file may be damaged.
-        cuts.update((key, (self._end, step)) for key, step in evidence.cuts.items())
+        self._end = min(rule.boundary.end, len(self._steps))  # A file may be damaged.
+        cuts.update((key, (self._end, step)) for key, step in rule.cuts.items())
         gaps = self._cut_keys(cuts)
-        if evidence.cuts_tail:
+        if rule.cuts_tail:
             self._cut_tail(gaps)
         self._replace_step_0()
         self.boundary = self._renumber(gaps)
@@ -83,14 +60,14 @@ class StepEdit:
 
     def _cut_keys(self, cuts: Mapping[str, tuple[int, int]]) -> set[int]:
         """Removes each key's points before an event and from a step on. Returns the gaps."""
-        gaps = set(self._evidence.boundary.gaps)
+        gaps = set(self._rule.boundary.gaps)
         lowest = min((step for _, step in cuts.values()), default=math.inf)
         for number, step in enumerate(self._steps):
             if step >= lowest:
                 keys = self._earlier_keys(number) & cuts.keys()
                 lost = {key for key in keys if number < cuts[key][0] and step >= cuts[key][1]}
                 self._remove(number, lost)
-                if not lost.isdisjoint(self._evidence.frequent):
+                if not lost.isdisjoint(self._rule.frequent):
                     gaps.add(number)
         return gaps
 
@@ -99,7 +76,7 @@ class StepEdit:
         end = start = self._end
         for number in reversed(range(end)):
             keys = () if number in self._marked else self._kept_keys(number)
-            if not self._evidence.frequent.isdisjoint(keys):
+            if not self._rule.frequent.isdisjoint(keys):
                 break
             if number in gaps:
                 start = number
@@ -146,7 +123,7 @@ class StepEdit:
     def _earlier_keys(self, number: int) -> AbstractSet[str]:
         """The keys of an event, less those whose value at step 0 is now this start's."""
         keys = self._keys[number].keys()
-        return keys if self._steps[number] else keys - self._evidence.at_step_0
+        return keys if self._steps[number] else keys - self._rule.at_step_0
 
     def _kept_keys(self, number: int) -> AbstractSet[str]:
         lost = self._losses.get(number, set())
