@@ -8,7 +8,6 @@ import enum
 import sys
 import threading
 import time
-import weakref
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
@@ -73,7 +72,8 @@ class Recorder:
         self._suspended: Run | None = None
         self._pending = Pending()
         self.reset()
-        _recorders.add(self)
+        at_exit(self, Recorder._close_at_exit)
+        after_fork(self, Recorder._disown)
 
     def reset(self) -> None:
         """Forgets the hyperparameters and the charts, and begins a start without a snapshot."""
@@ -227,13 +227,13 @@ class Recorder:
                     self._suspended.suspend()
                 self._close_run()
 
-    def close_at_exit(self) -> None:
+    def _close_at_exit(self) -> None:
         """Many loops never close. An uncaught exception is in `sys.last_value` by now."""
         error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
         if self._run is not None or self._pending.has_items or error is not None:
             self.close(error)
 
-    def disown(self) -> None:
+    def _disown(self) -> None:
         """Stops writing in a forked child, which shares the parent's open files."""
         self.lock = threading.RLock()  # Another thread may have held it.
         self._stage = _DISABLED if self._stage is _DISABLED else _FORKED
@@ -347,18 +347,3 @@ class Recorder:
         run, self._run, self._check_at = self._run, None, 0.0
         if run is not None:
             run.close()
-
-
-_recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()
-
-
-@at_exit.append
-def _close_all() -> None:
-    for recorder in list(_recorders):
-        recorder.close_at_exit()
-
-
-@after_fork
-def _disown_all() -> None:
-    for recorder in list(_recorders):
-        recorder.disown()

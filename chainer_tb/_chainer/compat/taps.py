@@ -71,6 +71,8 @@ class _StandIn:
 class Taps:
     """Each method taps one kind of call on this thread, until `remove`."""
 
+    lock = threading.RLock()
+
     def __init__(self, trainer: Trainer) -> None:
         self._updater = trainer.updater
         self._thread = threading.get_ident()
@@ -136,7 +138,7 @@ class Taps:
             and sys.getrecursionlimit() == self._recursion_limit + _MORE_FRAMES
         ):
             sys.setrecursionlimit(self._recursion_limit)
-        with _lock:
+        with Taps.lock:
             while self._added:
                 key, around = self._added.pop()
                 arounds = _patches[key].arounds
@@ -147,7 +149,7 @@ class Taps:
 
     def _add(self, owner: Any, name: str, around: Around) -> None:
         key = id(owner), name
-        with _lock:
+        with Taps.lock:
             if key not in _patches:
                 _patches[key] = _Patch(owner, name)
             arounds = _patches[key].arounds
@@ -156,10 +158,6 @@ class Taps:
 
 
 _patches: dict[tuple[int, str], _Patch] = {}
-_lock = threading.RLock()
-
-
-@after_fork
-def _renew_the_lock() -> None:
-    global _lock
-    _lock = threading.RLock()  # Another thread may have held it.
+after_fork(
+    Taps, lambda taps: setattr(taps, "lock", threading.RLock())
+)  # A thread may have held it.

@@ -8,7 +8,7 @@ from typing import Callable
 from ..._base.files import local_path
 from ..._record.open_run import check_folder
 from ..._record.store.history import History
-from ..._record.writers import sharing
+from ..._record.writers.sharing import folders
 
 
 class FolderChoice:
@@ -40,16 +40,16 @@ class FolderChoice:
     def release(self) -> None:
         held, self.held = self.held, None
         if held is not None:
-            sharing.set_training(held, False)
+            folders.set_training(held, False)
 
     def _check(self, folder: Path) -> None:
         try:
             check_folder(folder, "tensorboard_out")
         finally:  # If the lock is held by a writer of this process, that is the better message.
-            sharing.refuse_writers(folder)
+            folders.refuse_writers(folder)
 
     def _hold(self, folder: Path, open_run: Callable[[Path], None]) -> None:
-        sharing.refuse_writers(folder)  # Another `initialize` may have made one.
+        folders.refuse_writers(folder)  # Another `initialize` may have made one.
         open_run(folder)
         self.held = folder
-        sharing.set_training(folder, True)
+        folders.set_training(folder, True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, Callable, Dict, Mapping, NamedTuple
 
 import chainer
@@ -110,7 +109,14 @@ def is_wanted(trainer: Trainer, key: str = "") -> bool:
 def set_inbox(trainer: Trainer, inbox: Inbox, is_open: bool) -> None:
     others = tuple(other for other in _inboxes_of(trainer.reporter) if other is not inbox)
     setattr(trainer.reporter, _INBOXES, (*others, inbox) if is_open else others)
-    _reporters.add(trainer.reporter)
+    after_fork(trainer.reporter, _close_inherited_inboxes)
+
+
+def _close_inherited_inboxes(reporter: chainer.Reporter) -> None:
+    """Nothing would empty them in an updater's worker, so its last graph would stay alive."""
+    for inbox in _inboxes_of(reporter):
+        inbox.clear()
+    setattr(reporter, _INBOXES, ())
 
 
 def _inboxes_of(reporter: chainer.Reporter) -> tuple[Inbox, ...]:
@@ -127,14 +133,3 @@ def _notice_wrong_report(value: object) -> None:
 
 for _kind in KINDS:
     setattr(_kind, "ndim", property(_notice_wrong_report))  # noqa: B010
-
-_reporters: weakref.WeakSet[chainer.Reporter] = weakref.WeakSet()
-
-
-@after_fork
-def _close_inherited_inboxes() -> None:
-    """Nothing would empty them in an updater's worker, so its last graph would stay alive."""
-    for reporter in list(_reporters):
-        for inbox in _inboxes_of(reporter):
-            inbox.clear()
-        setattr(reporter, _INBOXES, ())

@@ -19,7 +19,7 @@ from ..._base.warnings import WarnOnce, say
 from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
 from ..._record.store.lock import LOCK_NAME, BusyError, Lock
-from ..._record.writers import sharing
+from ..._record.writers.sharing import folders
 from ..trainer.folder_choice import FolderChoice
 
 _FIRST = "tb"
@@ -58,8 +58,8 @@ class FirstFreeFolder(FolderChoice):
     def _choices(self, out: Path, history: History) -> Iterator[Path]:
         numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, names_in(out)) if found]
         first = out / _FIRST
-        folders = [first, *(out / f"tb-{number}" for number in sorted(numbers))]
-        own = next((each for each in folders if RunFolder(each).has_any(history)), None)
+        runs = [first, *(out / f"tb-{number}" for number in sorted(numbers))]
+        own = next((each for each in runs if RunFolder(each).has_any(history)), None)
         if own == first:
             self._claim(first)
         if own is not None:
@@ -76,7 +76,7 @@ class FirstFreeFolder(FolderChoice):
     def _take_first(self, folder: Path, is_study: bool) -> bool:
         """Claims `tb`, unless it holds a run that should stay on the charts."""
         run = RunFolder(folder)
-        is_taken = sharing.was_used(folder) or run.foreign_names() or (is_study and run.own_ids())
+        is_taken = folders.was_used(folder) or run.foreign_names() or (is_study and run.own_ids())
         if is_taken or self._live_claims(folder):
             return False
         try:

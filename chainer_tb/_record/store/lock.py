@@ -11,7 +11,6 @@ import io
 import os
 import sys
 import time
-import weakref
 from pathlib import Path
 
 from ..._base.files import token
@@ -41,7 +40,7 @@ class Lock:
 
     def __init__(self, path: Path, guarded: Path) -> None:
         self._file = io.FileIO(str(path), "a")
-        _held.add(self)
+        after_fork(self, Lock.release)  # An iterator's worker can outlive a killed run.
         # A worker that was forked a moment ago, or a conversion, releases it very soon.
         for _ in range(_TRIES):
             if _try(self._file):
@@ -92,13 +91,3 @@ def _try(file: io.FileIO) -> bool:
     except OSError:
         pass  # A file system without locks: writing matters more than the guard.
     return True
-
-
-_held: weakref.WeakSet[Lock] = weakref.WeakSet()
-
-
-@after_fork
-def _drop_inherited_locks() -> None:
-    """A forked iterator worker can outlive a killed run, and must not keep its lock."""
-    for lock in list(_held):
-        lock.release()

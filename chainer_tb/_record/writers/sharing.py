@@ -16,7 +16,7 @@ import sys
 import threading
 import weakref
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, MutableMapping
 
 from ..._base.process_hooks import after_fork, is_forked
 from ..._base.warnings import WarnOnce, say, sparing
@@ -47,7 +47,7 @@ class _SharedRun:
         recorder = self.recorder
         with recorder.lock:
             if not self.writers:
-                if self._enabled and recorder.folder not in _training:
+                if self._enabled and recorder.folder not in folders.training:
                     check_folder(recorder.folder, argument)
                 self._warn.forget()
                 recorder.reset()
@@ -66,9 +66,7 @@ class _SharedRun:
             self._error = self._error or error
             if not self.writers:
                 error, self._error = self._error, None
-                _recently_closed[recorder.folder] = self
-                if len(_recently_closed) > 32:
-                    _recently_closed.popitem(last=False)
+                folders.keep_in_memory(self)
                 recorder.close(error)
             elif recorder.has_begun():
                 if was_active and not self.active:  # The others are left over, as in a notebook.
@@ -91,7 +89,7 @@ class _SharedRun:
 
     def _yield_to_trainer(self) -> None:
         """Raising at the writer would stop training, so its values wait as on a full disk."""
-        if self.recorder.folder in _training:
+        if self.recorder.folder in folders.training:
             cause = f"a TensorboardReport holds it while training runs. For this writer, {_WAY_OUT}"
             raise OSError(errno.EBUSY, cause)
 
@@ -163,11 +161,8 @@ class Share:
         return None if is_normal or error is self._earlier_error else error
 
     def _join(self) -> None:
-        shared = _SharedRun(self._folder, self._enabled)
-        if self._enabled:
-            with _lock:
-                shared = _shared_runs.setdefault(self._folder, shared)
-                _used.add(self._folder)
+        folder = self._folder
+        shared = folders.shared_run(folder) if self._enabled else _SharedRun(folder, False)
         with shared.recorder.lock:
             if not self._is_open:
                 shared.join(id(self), self._argument)
@@ -194,44 +189,52 @@ def share_or_own_run(folder: Path, argument: str, enabled: bool) -> Share:
     return Share(own, argument, enabled)
 
 
-def refuse_writers(folder: Path) -> None:
-    """Raises if a writer of this process has the folder that a `TensorboardReport` needs."""
+class _Folders:
+    """The folders that this process writes to."""
 
-    def has_writers() -> bool:
-        shared = _shared_runs.get(folder.resolve())
+    def __init__(self) -> None:
+        #: Also those of the process that it was forked from.
+        self._used: set[Path] = set()
+        self._forget_holders()
+        after_fork(self, _Folders._forget_holders)
+
+    def _forget_holders(self) -> None:
+        self._lock = threading.RLock()
+        self._runs: MutableMapping[Path, _SharedRun] = weakref.WeakValueDictionary()
+        self._recently_closed: collections.deque[_SharedRun] = collections.deque(maxlen=32)
+        self.training: set[Path] = set()
+
+    def shared_run(self, folder: Path) -> _SharedRun:
+        with self._lock:
+            self._used.add(folder)
+            return self._runs.get(folder) or self._runs.setdefault(folder, _SharedRun(folder, True))
+
+    def keep_in_memory(self, run: _SharedRun) -> None:
+        """So a loop that makes a writer each epoch need not read its run again."""
+        if run not in self._recently_closed:
+            self._recently_closed.append(run)
+
+    def refuse_writers(self, folder: Path) -> None:
+        """Raises if a writer has the folder that a `TensorboardReport` needs."""
+        if self._has_writers(folder):
+            gc.collect()  # Only this tells a writer in use from one that is garbage in a cycle.
+        if self._has_writers(folder):
+            raise BusyError(
+                f"A Writer or SummaryWriter is open on {folder}, which TensorboardReport needs for "
+                f"itself. Close the writer before training, {_WAY_OUT}."
+            )
+
+    def set_training(self, folder: Path, is_training: bool) -> None:
+        """Notes whether a `TensorboardReport` holds `folder`."""
+        (self.training.add if is_training else self.training.discard)(folder.resolve())
+        self._used.add(folder.resolve())
+
+    def was_used(self, folder: Path) -> bool:
+        return folder.resolve() in self._used
+
+    def _has_writers(self, folder: Path) -> bool:
+        shared = self._runs.get(folder.resolve())
         return shared is not None and bool(shared.writers)
 
-    if has_writers():
-        gc.collect()  # The writer may only be garbage in a cycle.
-    if has_writers():
-        raise BusyError(
-            f"A Writer or SummaryWriter is open on {folder}, which TensorboardReport needs for "
-            f"itself. Close the writer before training, {_WAY_OUT}."
-        )
 
-
-def set_training(folder: Path, is_training: bool) -> None:
-    """Notes whether a `TensorboardReport` holds `folder`."""
-    (_training.add if is_training else _training.discard)(folder.resolve())
-    _used.add(folder.resolve())
-
-
-def was_used(folder: Path) -> bool:
-    """Whether this process, or one that it was forked from, has had a writer or a report there."""
-    return folder.resolve() in _used
-
-
-_shared_runs: weakref.WeakValueDictionary[Path, _SharedRun] = weakref.WeakValueDictionary()
-#: These stay in memory, so that a loop that makes a writer each epoch need not read its run again.
-_recently_closed: collections.OrderedDict[Path, _SharedRun] = collections.OrderedDict()
-_training: set[Path] = set()
-_used: set[Path] = set()
-_lock = threading.RLock()
-
-
-@after_fork
-def _forget_the_parent() -> None:
-    global _lock
-    _lock = threading.RLock()  # Another thread may have held it.
-    for holders in (_shared_runs, _recently_closed, _training):
-        holders.clear()
+folders = _Folders()

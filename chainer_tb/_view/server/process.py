@@ -10,9 +10,10 @@ import re
 import subprocess
 import sys
 import threading
-import weakref
 from pathlib import Path
 from typing import IO, NamedTuple, Sequence
+
+from ..._base.process_hooks import after_fork
 
 _START_SECONDS = 120
 _STOP_SECONDS = 5
@@ -57,11 +58,14 @@ class PortBusyError(RuntimeError):
 class Process:
     """Starts TensorBoard with `flags`. If we are killed, it removes the folder `scratch`."""
 
+    #: A restart happens on a thread, and a worker that was forked meanwhile would keep its pipes.
+    starting = threading.RLock()
+
     def __init__(self, flags: Sequence[str], port: int, scratch: str, setup: Setup) -> None:
         self._port = port
         self._url = self._last_said = ""
         self._answered = threading.Event()
-        with _starting:
+        with Process.starting:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *flags, f"--port={port}"],
                 bufsize=0,
@@ -75,7 +79,7 @@ class Process:
             )
             assert self._process.stdin is not None
             self._lifeline = self._process.stdin
-            _lifelines.add(self._lifeline)
+            after_fork(self._lifeline, lambda lifeline: lifeline.close())
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         # A list of folders may be too long for an argument.
@@ -116,21 +120,9 @@ class Process:
         self._answered.set()
 
 
-#: A restart happens on a thread, and a worker that was forked meanwhile would keep its pipes.
-_starting = threading.RLock()
-_lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
-
-
-def _drop_inherited_lifelines() -> None:
-    global _starting
-    _starting = threading.RLock()
-    for lifeline in list(_lifelines):
-        lifeline.close()
-
-
 if sys.platform != "win32":
     os.register_at_fork(
-        before=lambda: _starting.acquire(),
-        after_in_parent=lambda: _starting.release(),
-        after_in_child=_drop_inherited_lifelines,
+        before=lambda: Process.starting.acquire(),
+        after_in_parent=lambda: Process.starting.release(),
+        after_in_child=lambda: setattr(Process, "starting", threading.RLock()),
     )
