@@ -9,16 +9,21 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import BinaryIO, Iterable, Iterator, Tuple
-
-#: A file's time of change, size and inode.
-Stamp = Tuple[int, int, int]
+from typing import BinaryIO, Iterable, Iterator, NamedTuple
 
 #: Matches what `replacing` leaves behind when it is killed.
 TEMPORARY = ".chainer_tb-*.tmp"
 
 #: How a mount says that it lacks an operation.
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM}
+
+
+class Stamp(NamedTuple):
+    """Changes when a file does."""
+
+    nanoseconds: int
+    size: int
+    inode: int
 
 
 def local_path(path: object, argument: str) -> Path:
@@ -51,12 +56,18 @@ def names_in(folder: Path) -> list[str]:
 
 
 def stamp_of(path: Path | str) -> Stamp | None:
-    """Changes when the file does. None if there is no such file."""
+    """None if there is no such file."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+    return Stamp(status.st_mtime_ns, status.st_size, status.st_ino)
+
+
+def stamps_in(folder: Path, names: Iterable[str]) -> list[tuple[str, Stamp]]:
+    """Of those files that exist."""
+    found = ((name, stamp_of(os.path.join(folder, name))) for name in names)
+    return [(name, stamp) for name, stamp in found if stamp]
 
 
 def token() -> str:

@@ -1,5 +1,7 @@
 """The names of tags, files and folders that both the writing and the reading side know."""
 
+from __future__ import annotations
+
 #: The tags of the Text pages that explain a run. The board's `links.js` has a label for each.
 CRASH_PAGE = "chainer_tb/crash"
 NON_FINITE_PAGE = "chainer_tb/non_finite"
@@ -7,3 +9,16 @@ PROFILE_PAGE = "profile/links"
 
 #: The files of one embedding.
 VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"
+
+#: A run's folder in a result folder. Further runs there are `tb-2` or `tb-scores.txt`.
+RUN_FOLDER = "tb"
+
+
+def run_folder(suffix: object) -> str:
+    return f"{RUN_FOLDER}-{suffix}"
+
+
+def suffix_of(folder: str) -> str | None:
+    """What `run_folder` made the name from. It is empty for `tb`, and None for other names."""
+    start, _, suffix = folder.partition("-")
+    return suffix if start == RUN_FOLDER and (suffix or folder == start) else None

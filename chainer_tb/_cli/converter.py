@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import os
 import time
 from pathlib import Path
 from typing import Callable, Sequence
 
+from .._base.files import stamps_in
 from .._base.selection import Selection
 from .._base.warnings import WarnOnce
 from .._record.store.lock import BusyError
@@ -48,7 +48,7 @@ class Converter:
         self._step = step
         self._console = console
         self._is_viewing = is_viewing
-        self._signatures: dict[Path, object] = {}
+        self._stamps: dict[Path, object] = {}
         self._outcomes: dict[Path, str] = {}
         self._warnings: dict[Path, WarnOnce] = {}
 
@@ -68,11 +68,11 @@ class Converter:
         """Makes one pass. Returns the number of logs that it found."""
         sources = find_sources(self._paths, self._names, self._out, self._fail_folder)
         for number, source in enumerate(sources, 1):
-            signature = _signature(source.log)
-            if self._signatures.get(source.log) != signature:
+            stamp = stamps_in(source.log.parent, [source.log.name, *ARGS_NAMES])
+            if self._stamps.get(source.log) != stamp:
                 self._console.progress(f"[{number}/{len(sources)}] {source.log}")
-                is_again = source.log in self._signatures
-                self._signatures[source.log] = signature
+                is_again = source.log in self._stamps
+                self._stamps[source.log] = stamp
                 outcome = self._convert(source, is_again)
                 if (outcome, self._outcomes.get(source.log)) != ("unchanged", "converted"):
                     self._outcomes[source.log] = outcome
@@ -95,7 +95,7 @@ class Converter:
                 return self._leave(log, "a training run wrote its events")
             changed = convert(source, folder, self._selection, self._step, warn, patient=is_again)
         except BusyError:
-            del self._signatures[log]
+            del self._stamps[log]
             return self._leave(log, "another process is writing its events")
         except NotALogError as error:
             return self._fail(log, str(error)) if source.is_named else self._skip(log, str(error))
@@ -105,7 +105,7 @@ class Converter:
             return self._fail(log, "there is not enough memory to read it")
         except OSError as error:
             if log.is_file() and os.access(log, os.R_OK):
-                del self._signatures[log]  # The fault is the destination's, and may pass.
+                del self._stamps[log]  # The fault is the destination's, and may pass.
             return self._fail(log, _describe(error, log))
         if changed and self._outcomes.get(log) != "converted":
             console.result(f"{log} -> {folder.path}")
@@ -125,21 +125,10 @@ class Converter:
         return "failed"
 
     def _fail_folder(self, error: OSError) -> None:
-        # LogReport makes and removes a temporary folder at every entry.
-        if not isinstance(error, FileNotFoundError):
-            path = Path(error.filename)
-            self._outcomes[path] = self._fail(path, _describe(error, path))
+        path = Path(error.filename)
+        self._outcomes[path] = self._fail(path, _describe(error, path))
 
 
 def _describe(error: OSError, subject: Path) -> str:
     elsewhere = error.filename is not None and Path(error.filename) != subject
     return f"{error.strerror or error}{f': {error.filename}' if elsewhere else ''}"
-
-
-def _signature(log: Path) -> object:
-    found = []
-    for path in (log, *(log.parent / name for name in ARGS_NAMES)):
-        with contextlib.suppress(OSError):
-            status = path.stat()
-            found.append((path.name, status.st_ino, status.st_size, status.st_mtime_ns))
-    return found

@@ -295,13 +295,13 @@ class Run:
         """Closes the run, and remembers enough for `resume`."""
         self._was_appending = self.appender.is_appending()
         with contextlib.suppress(OSError):
-            self._files_at_close = self.folder.fingerprint()
+            self._files_at_close = self.folder.stamps()
         self.close()
 
     def resume(self) -> bool:
         """Opens the run again, unless its files have changed. Then `restore` has nothing to do."""
         self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
-        self._is_unchanged = self.folder.fingerprint() == self._files_at_close
+        self._is_unchanged = self.folder.stamps() == self._files_at_close
         self._aside, self._files_at_close = SetAside(self.folder), None
         if not self._is_unchanged:
             self.close()

@@ -112,7 +112,7 @@ class ChangedFiles:
         for folder in folders:
             self._unseen.discard(folder)
             stamp = self._stamps[folder] = stamp_of(folder)
-            if stamp is not None and stamp[0] > self._started - _COARSE_TICK * 1e9:
+            if stamp is not None and stamp.nanoseconds > self._started - _COARSE_TICK * 1e9:
                 self._note_change(folder, stamp)
             added = self._add_children(folder)
             folders += filter(self._folders.__contains__, added)
@@ -125,14 +125,14 @@ class ChangedFiles:
     def _has_changed(self, path: str, stamp: Stamp | None) -> bool:
         if path in self._unseen:
             self._unseen.remove(path)
-            if stamp is not None and stamp[0] < self._started:
+            if stamp is not None and stamp.nanoseconds < self._started:
                 self._stamps[path] = stamp
         return stamp != self._stamps[path]
 
     def _note_change(self, path: str, stamp: Stamp | None) -> None:
         self._stamps[path] = stamp
         if stamp is not None:
-            tick = _FINE_TICK if stamp[0] % 10**9 else _COARSE_TICK
+            tick = _FINE_TICK if stamp.nanoseconds % 10**9 else _COARSE_TICK
             self._unsettled[path] = time.monotonic() + tick
 
     def _check(self, paths: Iterable[str]) -> dict[str, Stamp]:

@@ -15,6 +15,7 @@ from typing import Callable, Iterator
 
 from ..._base import processes as _processes
 from ..._base.files import names_in, remove, token
+from ..._base.names import RUN_FOLDER, run_folder, suffix_of
 from ..._base.warnings import WarnOnce, say
 from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
@@ -22,8 +23,6 @@ from ..._record.store.lock import LOCK_NAME, BusyError, Lock
 from ..._record.writers.sharing import folders
 from ..trainer.folder_choice import FolderChoice
 
-_FIRST = "tb"
-_NUMBERED = re.compile(r"tb-([1-9][0-9]*)")
 _CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+")
 
 
@@ -35,7 +34,7 @@ class FirstFreeFolder(FolderChoice):
     """
 
     def __init__(self, launch: tuple[int, int]) -> None:
-        super().__init__(Path(_FIRST))
+        super().__init__(Path(RUN_FOLDER))
         self._launch = launch
 
     def take(self, history: History, open_run: Callable[[Path], None]) -> bool:
@@ -48,7 +47,7 @@ class FirstFreeFolder(FolderChoice):
         except OSError as error:  # Plain Python would have run the script.
             WarnOnce()("out", f"Training goes on, but no run is written in {out}: {error}")
             return False
-        if folder.name != _FIRST:
+        if folder.name != RUN_FOLDER:
             say(f"this Trainer's run is {folder}")
         return True
 
@@ -56,9 +55,10 @@ class FirstFreeFolder(FolderChoice):
         """If it cannot be used, `take` picks another."""
 
     def _choices(self, out: Path, history: History) -> Iterator[Path]:
-        numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, names_in(out)) if found]
-        first = out / _FIRST
-        runs = [first, *(out / f"tb-{number}" for number in sorted(numbers))]
+        suffixes = filter(None, map(suffix_of, names_in(out)))
+        numbers = [int(each) for each in suffixes if re.fullmatch("[1-9][0-9]*", each)]
+        first = out / RUN_FOLDER
+        runs = [first, *(out / run_folder(number) for number in sorted(numbers))]
         own = next((each for each in runs if RunFolder(each).has_any(history)), None)
         if own == first:
             self._claim(first)
@@ -68,10 +68,10 @@ class FirstFreeFolder(FolderChoice):
             yield first
         for number in itertools.count(max(numbers, default=1) + 1):
             try:
-                (out / f"tb-{number}").mkdir()  # Of several processes, only one succeeds.
+                (out / run_folder(number)).mkdir()  # Of several processes, only one succeeds.
             except FileExistsError:
                 continue
-            yield out / f"tb-{number}"
+            yield out / run_folder(number)
 
     def _take_first(self, folder: Path, is_study: bool) -> bool:
         """Claims `tb`, unless it holds a run that should stay on the charts."""

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Iterable
 
-from ..._base.files import names_in, token
+from ..._base.files import Stamp, names_in, stamps_in, token
 
 #: The author of what a trainer writes. Each converted log is an author of its own.
 TRAINING = "run"
@@ -49,10 +49,8 @@ class RunFolder:
         """Files that TensorBoard loads but we did not write."""
         return [name for name in self._event_names() if not self.is_ours(name)]
 
-    def fingerprint(self) -> list[tuple[str, int, int, int]]:
-        """Changes whenever an event file is added, removed or written."""
-        found = ((name, (self.path / name).stat()) for name in self._event_names())
-        return [(name, each.st_ino, each.st_size, each.st_mtime_ns) for name, each in found]
+    def stamps(self) -> list[tuple[str, Stamp]]:
+        return stamps_in(self.path, self._event_names())
 
     def new_id(self, author: str, after: Iterable[str] = ()) -> str:
         """An id that sorts after all others, whatever the clock says."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import zlib
 from pathlib import Path
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
+from ..._base.names import RUN_FOLDER, run_folder
 from ..._base.selection import Selection
 from ..._record.dashboards.configuration import CONFIG_NAME
 from ..._record.dashboards.projector import EMBEDDINGS
@@ -20,7 +22,7 @@ from .scores import SCORES_NAME, is_scores
 DEFAULT_LOG_NAME = "log"
 LOG_NAMES = [DEFAULT_LOG_NAME, SCORES_NAME]
 
-OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
+_OUR_FOLDERS = (EMBEDDINGS, POSTSCRIPTS, SET_ASIDE)
 
 
 class Source(NamedTuple):
@@ -50,7 +52,7 @@ def find_sources(
     by_folder: dict[Path, dict[str, tuple[Path, bool]]] = {}
     for path in paths:
         is_named = not path.is_dir()
-        for log in [path] if is_named else _walk(path, names, on_error):
+        for log in [path] if is_named else _logs_under(path, names, on_error):
             logs = by_folder.setdefault(Path(os.path.abspath(log.parent)), {})
             if is_named or log.name not in logs:
                 logs[log.name] = log, is_named
@@ -70,8 +72,8 @@ def find_sources(
 
 def choose_run(source: Source) -> RunFolder | None:
     """The run for a log, or None if a training run has written the events itself."""
-    plain = RunFolder(source.home / "tb")
-    own = RunFolder(source.home / f"tb-{source.log.name}")
+    plain = RunFolder(source.home / RUN_FOLDER)
+    own = RunFolder(source.home / run_folder(source.log.name))
     for folder in (plain, own):
         if folder.authors() == {source.author} and not folder.foreign_names():
             return folder
@@ -99,16 +101,45 @@ def _has_trained_run(home: Path) -> bool:
     )
 
 
-def _walk(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    for folder, subfolders, files in os.walk(top, onerror=on_error):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if files == ["log.json"] and not subfolders and Path(folder[:-8]).is_file():
+def _logs_under(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
+    for folder, files in walk([top], on_error, follows_links=False):
+        if files == ["log.json"] and Path(folder[:-8]).is_file():
             continue  # LogReport's temporary folder: its log's name and eight random characters.
         if any(".chainer_tb." in name for name in files):
             # A pattern such as *.json must not take our own files for logs.
-            subfolders[:] = [name for name in subfolders if name not in OUR_FOLDERS]
             files = [name for name in files if name != CONFIG_NAME and ".chainer_tb." not in name]
-        for name in sorted(files):
+        for name in files:
             is_wanted = names.names(name) if name in ARGS_NAMES else name in names
             if is_wanted and Path(folder, name).is_file():
                 yield Path(folder, name)
+
+
+def walk(
+    tops: Iterable[Path], on_error: Callable[[OSError], None], follows_links: bool
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder once, with its files sorted. It skips hidden folders and a run's own."""
+
+    def report(error: OSError) -> None:
+        # LogReport makes and removes a temporary folder at every entry.
+        if not isinstance(error, FileNotFoundError):
+            on_error(error)
+
+    seen: set[tuple[int, int]] = set()
+    for top in tops:
+        for folder, below, files in os.walk(top, onerror=report, followlinks=follows_links):
+            if follows_links and not _is_new(folder, seen):
+                below.clear()
+                continue
+            ours = _OUR_FOLDERS if any(".chainer_tb." in name for name in files) else ()
+            below[:] = (name for name in below if name[0] != "." and name not in ours)
+            below.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
+            yield folder, sorted(files)
+
+
+def _is_new(folder: str, seen: set[tuple[int, int]]) -> bool:
+    """A link may lead to a folder twice, or in a circle."""
+    count = len(seen)
+    with contextlib.suppress(OSError):
+        found = os.stat(folder)
+        seen.add((found.st_dev, found.st_ino or hash(os.path.realpath(folder))))
+    return len(seen) > count

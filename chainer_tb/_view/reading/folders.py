@@ -3,38 +3,28 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import os
-import re
 from pathlib import Path, PurePosixPath
 from typing import Callable, Iterable, Sequence
 
+from ..._base.names import suffix_of
 from ..._record import status
-from ..logfiles.discovery import OUR_FOLDERS
-
-_OUR_NAME = re.compile(r"tb(?:-(.+))?", re.DOTALL)
+from ..logfiles.discovery import walk
 
 
 def find_runs(
-    tops: Sequence[Path], on_error: Callable[[OSError], None] | None = None
+    tops: Sequence[Path], on_error: Callable[[OSError], None] = lambda error: None
 ) -> dict[Path, list[str]]:
     """The names of the event files in each run's folder, in the order of loading.
 
     It follows links, as TensorBoard does. rsync keeps a file hidden until it is whole.
     """
     runs: dict[Path, list[str]] = {}
-    seen: set[tuple[int, int]] = set()
-    for top in tops:
-        for folder, below, files in os.walk(os.path.abspath(top), True, on_error, followlinks=True):
-            if not _is_new(folder, seen):
-                below.clear()
-                continue
-            events = sorted(name for name in files if "tfevents" in name and name[0] != ".")
-            ours = OUR_FOLDERS if any(".chainer_tb." in name for name in events) else ()
-            below[:] = sorted(name for name in below if name[0] != "." and name not in ours)
-            below.sort(key=lambda name: os.path.islink(os.path.join(folder, name)))
-            if events or status.NAME in files:
-                runs[Path(folder)] = events
+    absolute = (Path(os.path.abspath(top)) for top in tops)
+    for folder, files in walk(absolute, on_error, follows_links=True):
+        events = [name for name in files if "tfevents" in name and name[0] != "."]
+        if events or status.NAME in files:
+            runs[Path(folder)] = events
     return runs
 
 
@@ -71,16 +61,7 @@ def name_all(folders: Iterable[Path], root: Path) -> dict[Path, str]:
 
 
 def _short_name(folder: Path, root: Path, label: str) -> str:
-    ours = _OUR_NAME.fullmatch(folder.name)
-    home = folder.parent if ours else folder
+    suffix = suffix_of(folder.name)
+    home = folder if suffix is None else folder.parent
     name = home.relative_to(root).as_posix() if root in home.parents else label or home.name
-    return (name or folder.name) + (f" ({ours[1]})" if ours and ours[1] else "")
-
-
-def _is_new(folder: str, seen: set[tuple[int, int]]) -> bool:
-    """A link may lead to a folder twice, or in a circle."""
-    count = len(seen)
-    with contextlib.suppress(OSError):
-        found = os.stat(folder)
-        seen.add((found.st_dev, found.st_ino or hash(os.path.realpath(folder))))
-    return len(seen) > count
+    return (name or folder.name) + (f" ({suffix})" if suffix else "")

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, Sequence
 
+from ..._base.names import RUN_FOLDER, run_folder
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..._record.dashboards.configuration import hparams_in
@@ -60,9 +61,7 @@ def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
     """By name. Raises FileNotFoundError for a path that does not exist."""
 
     def warn_of(error: OSError) -> None:
-        # LogReport makes and removes a temporary folder at every entry.
-        if not isinstance(error, FileNotFoundError):
-            warn(error.filename, f"Cannot read {error.filename}: {error.strerror}.")
+        warn(error.filename, f"Cannot read {error.filename}: {error.strerror}.")
 
     check_exist(paths)
     named = [path for path in paths if "tfevents" in path.name and path.is_file()]
@@ -89,12 +88,12 @@ def check_exist(paths: Sequence[Path]) -> None:
 
 def _place_of(source: Source, files: dict[Path, list[str]]) -> list[Path]:
     """The run that a log stands for, unless event files have all that it has."""
-    run: RunFolder | None = RunFolder(source.home / f"tb-{source.log.name}")
+    run: RunFolder | None = RunFolder(source.home / run_folder(source.log.name))
     with contextlib.suppress(BadFileError, OSError):
         run = choose_run(source)
     if run is None and not source.is_named:
         return []
-    folder = Path(os.path.abspath(source.home / "tb" if run is None else run.path))
+    folder = Path(os.path.abspath(source.home / RUN_FOLDER if run is None else run.path))
     with contextlib.suppress(OSError):
         times = [(folder / name).stat().st_mtime_ns for name in files.get(folder, ())]
         if times and max(times) > source.log.stat().st_mtime_ns:

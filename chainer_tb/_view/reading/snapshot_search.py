@@ -12,10 +12,12 @@ from typing import Any, Iterator, NamedTuple
 import numpy as np
 
 from ..._base.files import names_in, stamp_of
+from ..._base.names import suffix_of
 from ..._record import snapshot_list
 from ..._record.snapshot_list import Snapshot
 from ..._record.state import RunState
 from ..._record.store.folder import TRAINING
+from ..logfiles.discovery import DEFAULT_LOG_NAME
 from ..logfiles.parsing import BadFileError, read_entries
 from .runs import StoredRun
 from .summary import Point, RunSummary
@@ -143,7 +145,7 @@ def _log_of(run: StoredRun, tag: str, best: Point) -> set[float]:
 
     No other run has the same times, so a snapshot whose log ends with one of them is of this run.
     """
-    name = run.folder.name.partition("tb-")[2] or "log"
+    name = suffix_of(run.folder.name) or DEFAULT_LOG_NAME
     path = run.folder.with_name(name) if run.source is None else run.source.log
     with contextlib.suppress(BadFileError, OSError, TypeError, OverflowError):
         entries = read_entries(path)[0]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.files import Stamp, stamp_of
+from ..._base.files import Stamp, stamps_in
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..._record import status
@@ -79,7 +78,7 @@ class RunSummary:
         self.status: status.Status | None = None
         self.version, self.changed_at = 0, -math.inf
         self._warn = warn
-        self._files: list[tuple[str, Stamp | None]] | None = None
+        self._files: list[tuple[str, Stamp]] | None = None
         #: Where the whole records of the last file end.
         self._offset = 0
         self._config: object = None
@@ -88,20 +87,19 @@ class RunSummary:
         # The status comes first, so a run that has ended is never seen without its last points.
         self.run, self.status = run, status.read(run.folder)
         names = run.files if run.source is None else [run.source.log.name]
-        home = str(run.home)
-        files = [(name, stamp_of(os.path.join(home, name))) for name in names]
+        files = stamps_in(run.home, names)
         if files != self._files:
             if run.source is not None or not self._read_more(files):
                 self._read_all(files)
             self._files, self.version = files, self.version + 1
-        self.changed_at = max((stamp[0] / 1e9 for _, stamp in files if stamp), default=-math.inf)
+        self.changed_at = max((stamp.nanoseconds / 1e9 for _, stamp in files), default=-math.inf)
         if self.status is not None and run.source and self.status.time < self.changed_at:
             self.status = None  # It is that of an earlier run than the log's.
-        config = self.version if run.source else [stamp_of(os.path.join(home, CONFIG_NAME))]
+        config = self.version if run.source else stamps_in(run.folder, [CONFIG_NAME])
         if config != self._config:
             self.hparams, self._config = dict(flatten(run.hparams(self._warn) or {})), config
 
-    def _read_all(self, files: list[tuple[str, Stamp | None]]) -> None:
+    def _read_all(self, files: list[tuple[str, Stamp]]) -> None:
         self.tags = {}
         if self.run.source is None:
             self.points = Points(_ALL)
@@ -111,15 +109,15 @@ class RunSummary:
         if self.points is not None:
             self._add(self.points)
 
-    def _read_more(self, files: list[tuple[str, Stamp | None]]) -> bool:
+    def _read_more(self, files: list[tuple[str, Stamp]]) -> bool:
         """Returns False unless the files only grew at their end, with steps that only rise."""
         if not self._files or self.points is None or len(files) < len(self._files):
             return False
         last = len(self._files) - 1
         (old_name, old), (name, new) = self._files[last], files[last]
-        if files[:last] != self._files[:last] or name != old_name or not (old and new):
+        if files[:last] != self._files[:last] or name != old_name:
             return False
-        if new != old and (new[2] != old[2] or new[1] <= old[1]):
+        if new != old and (new.inode != old.inode or new.size <= old.size):
             return False
         self._read(self.points, [name for name, _ in files[last:]], self._offset)
         return self._add(self.points)

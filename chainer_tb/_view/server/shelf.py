@@ -10,12 +10,13 @@ import tempfile
 from pathlib import Path
 from typing import List, Sequence, Tuple
 
+from ..._base.files import Stamp, stamps_in
 from ..._record.dashboards.projector import PROJECTOR_CONFIG
 from ..._record.store.set_aside import SET_ASIDE
 from ..reading.folders import find_runs, name_outermost
 
-#: The name, the inode and the size of each event file of a run.
-_Files = List[Tuple[str, int, int]]
+#: The event files of a run.
+_Files = List[Tuple[str, Stamp]]
 
 
 class Change(enum.IntEnum):
@@ -55,7 +56,7 @@ class Shelf:
 
     def update(self) -> Change:
         """Links the runs that are new. Returns the highest `Change` since the last call."""
-        found = {folder: _stat(folder, names) for folder, names in find_runs(self.folders).items()}
+        found = {run: stamps_in(run, names) for run, names in find_runs(self.folders).items()}
         names = name_outermost(found, self.root, self._label)
         changes = [Change.FOLLOWED if self._links.items() <= names.items() else Change.REMOVED]
         if self.logdir == self.scratch:
@@ -96,17 +97,8 @@ def _can_link(folder: Path) -> bool:
     return True
 
 
-def _stat(folder: Path, names: list[str]) -> _Files:
-    files = []
-    for name in names:
-        with contextlib.suppress(OSError):
-            status = (folder / name).stat()
-            files.append((name, status.st_ino, status.st_size))
-    return files
-
-
 def _change(before: _Files, now: _Files) -> Change:
-    pairs = list(zip(before, now))
-    if len(now) < len(before) or any(old[0] != new[0] or old[2] > new[2] for old, new in pairs):
+    pairs = [(old, new) for (name, old), (same, new) in zip(before, now) if name == same]
+    if len(pairs) < len(before) or any(old.size > new.size for old, new in pairs):
         return Change.REMOVED
-    return Change.FOLLOWED if all(old[1] == new[1] for old, new in pairs) else Change.COPIED
+    return Change.FOLLOWED if all(old.inode == new.inode for old, new in pairs) else Change.COPIED
