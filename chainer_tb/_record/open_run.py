@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import time
 from pathlib import Path
-from typing import AbstractSet, Any, Callable, Iterable, Iterator, Mapping
+from typing import AbstractSet, Any, Callable, Iterable, Iterator
 
 from .._base.files import check_writable
 from .._base.warnings import WarnOnce
@@ -25,7 +25,7 @@ from .store.set_aside import SetAside
 from .tags import Tag, Tags
 from .tfevents import contents, encoding, records
 from .tfevents.contents import Kind
-from .values.base import Rendered, Values
+from .values.base import Rendered, Values, kind_of
 
 _NUMBER = Kind.NUMBER  # Looking up a member of an enum is slow.
 
@@ -182,12 +182,13 @@ class Run:
     ) -> Iterable[str]:
         """Writes values, and returns their keys. One whose key has another kind is skipped.
 
-        The keys in `marked` each get an event of their own, with `contents.MARK`.
+        Numbers share one event. The keys in `marked` each get their own, with `contents.MARK`.
         """
-        numbers: dict[str, float] = {}
-        events, kinds, reported = [], {}, self.tags.reported
-        for key, value in values.items():
-            kind = value.kind if isinstance(value, Rendered) else _NUMBER
+        numbers: dict[str, Any] = {}
+        events, reported = [], self.tags.reported
+        for key in values:
+            value = values[key]
+            kind = _NUMBER if type(value) is float else kind_of(value)
             if key not in reported:
                 self.tags.layout.add([key] if kind is _NUMBER else [])
             elif reported[key].kind is not kind:
@@ -196,49 +197,23 @@ class Run:
                     f"The kind of {key!r} was {reported[key].kind} and is now {kind}. TensorBoard "
                     "shows one kind for a tag, so the new value is skipped. Use another key.",
                 )
+                values = {other: values[other] for other in values if other != key}
                 continue
-            kinds[key] = kind
-            if isinstance(value, Rendered):
-                if value.embedding is not None:
-                    self._projector.add(key, step, value.embedding)
-                body = value.body
-            elif key in marked:
-                body = encoding.scalar_body((key,))([value])
-            else:
+            if kind is _NUMBER and key not in marked:
                 numbers[key] = value
-                continue
-            events.append(
-                encoding.event(when, step, contents.MARK + body if key in marked else body)
-            )
+            else:
+                mark = contents.MARK if key in marked else b""
+                events.append(encoding.event(when, step, mark + self._body(key, step, value)))
         if numbers:
             packer = encoding.scalar_body(tuple(numbers))
             events.insert(0, packer.event(when, step, numbers.values()))
         self.append(step, events)
-        for key in kinds:
+        for key in values:
             if key in reported:
                 reported[key].add(step)
             else:
-                reported[key] = Tag(kinds[key], step)
-        return kinds
-
-    def add_numbers(self, step: int, when: float, values: Mapping[str, Any]) -> bool:
-        """A quicker `add` for the usual write, of numbers under keys that exist.
-
-        Returns False, and writes nothing, for any other write.
-        """
-        reported = self.tags.reported
-        for key in values:
-            tag = reported.get(key)
-            if tag is None or tag.kind is not _NUMBER or type(values[key]) is not float:
-                return False
-        if not values or self.tags.layout.is_stale:
-            return False
-        event = encoding.scalar_body(tuple(values)).event(when, step, values.values())
-        self.appender.write(step, records.frame_one(event))
-        self.count += 1
-        for key in values:
-            reported[key].add(step)
-        return True
+                reported[key] = Tag(kind_of(values[key]), step)
+        return values
 
     def append(self, step: int, events: list[bytes], can_wait: bool = True) -> None:
         """Writes events with steps up to `step`, after the chart layout if that has changed.
@@ -308,6 +283,13 @@ class Run:
         elif self._was_appending:
             self.appender.continue_last_file()
         return self._is_unchanged
+
+    def _body(self, key: str, step: int, value: float | Rendered) -> bytes:
+        if isinstance(value, float):
+            return encoding.scalar_body((key,))([value])
+        if value.embedding is not None:
+            self._projector.add(key, step, value.embedding)
+        return value.body
 
     def _keep_what_waited(self, state: RunState) -> None:
         """Of the events after the history of `state`, keeps only the values that were waiting."""

@@ -14,8 +14,7 @@ from .step_edit import StepEdit
 from .step_rule import Boundary, StepRule
 from .store.history import History
 from .tfevents.contents import GRAPH_KEY
-from .values.base import Values
-from .values.render import kind_of
+from .values.base import Values, kind_of
 
 #: This many writes at step 0 end their file. A later start can then cut them off without moving
 #: all that follows.
@@ -83,8 +82,7 @@ class StepPolicy(Policy):
                 break
         else:  # The usual write: every key goes on rising, so no rule has anything to do.
             if self._is_training and not (rule.has_removals or self._step_0_keys):
-                is_written = run.add_numbers(step, when, values)
-                for key in values if is_written else run.add(step, when, values):
+                for key in run.add(step, when, values):
                     written[key] = step
                 return
         self._write_with_edits(run, step, when, values)

@@ -55,6 +55,10 @@ class Rendered(NamedTuple):
 Values = Dict[str, Union[float, Rendered]]
 
 
+def kind_of(value: float | Rendered) -> Kind:
+    return value.kind if isinstance(value, Rendered) else Kind.NUMBER
+
+
 class Value:
     """Holds its arguments untouched: they are read and checked only if it is written."""
 

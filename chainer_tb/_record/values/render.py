@@ -10,7 +10,6 @@ from ..._base.arrays import is_a
 from ..._base.numbers import as_number
 from ..._base.warnings import ChainerTBWarning, WarnOnce
 from ..tfevents import encoding
-from ..tfevents.contents import Kind
 from . import parameters
 from .audio import Audio
 from .base import Rendered, Value, Values, resolve
@@ -46,10 +45,6 @@ def render(values: Mapping[Any, object], warn: WarnOnce) -> Values:
         except Exception as error:
             skip(key, str(error) if type(error) is ValueError else repr(error), warn)
     return rendered
-
-
-def kind_of(value: float | Rendered) -> Kind:
-    return value.kind if isinstance(value, Rendered) else Kind.NUMBER
 
 
 def skip(key: str, problem: str, warn: WarnOnce) -> None:
