@@ -24,7 +24,7 @@ def test_several_paths_are_served_under_the_names_of_their_result_folders(tmp_pa
         log = log_of(train(tmp_path / name, 4, validate=True))
     with chainer_tb.launch([tmp_path / "a", tmp_path / "tree"], port=0) as server:
         board = Board(server.url)
-        assert server.url.endswith("/") and server.first_page == server.url
+        assert server.url.endswith("/")
         assert board.pins() == USUAL
         eventually(lambda: board.scalars("tree/b"), curves_of(log))
         train(tmp_path / "tree" / "b" / "later", 1)

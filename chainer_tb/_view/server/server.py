@@ -50,8 +50,7 @@ class Server:
     """A running TensorBoard, from `launch`.
 
     Attributes:
-        url: Where it serves.
-        first_page: The same as `url`. It opens on the losses and scores, unsmoothed.
+        url: Where it serves. The page opens on the losses and scores, unsmoothed.
     """
 
     def __init__(
@@ -85,7 +84,6 @@ class Server:
                 if port is not None:
                     raise
                 self._start(0)
-            self.first_page = self.url
         except BaseException:
             self.close()
             raise
@@ -94,7 +92,7 @@ class Server:
         # Without a display, `webbrowser` would start a text browser that takes over the terminal.
         has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
         if open_browser and (has_display or sys.platform in ("darwin", "win32")):
-            threading.Thread(target=webbrowser.open, args=[self.first_page], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
 
     def close(self) -> None:
         """Stops the server. It is safe to call this twice."""
@@ -212,7 +210,7 @@ def launch(
         samples: How many steps of a tag to serve, by dashboard, such as ``{"images": 500}``.
 
     Returns:
-        A handle with `url`, `first_page` and `close()`.
+        A handle with `url` and `close()`.
 
     Example::
 
