@@ -58,7 +58,7 @@ class VAE(chainer.Chain):
 
 
 def resume(path: str, trainer: chainer.training.Trainer) -> None:
-    """Like `load_npz`. It also takes snapshots of older releases, which number the layers."""
+    """Like `load_npz`. It also takes snapshots of this model with numbered layers."""
     with np.load(path, allow_pickle=True) as snapshot:
         arrays = {
             key.replace("coder/0/", "coder/hidden/").replace("coder/1/", "coder/output/"): array

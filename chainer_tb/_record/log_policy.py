@@ -53,7 +53,6 @@ class LogPolicy(Policy):
             saved.forwarded <= len(log)
             and _fingerprint(log, saved.forwarded) == saved.last_entry
             and chosen.settings == self._curves.settings
-            and chosen.steps.keys().isdisjoint(chosen.reported)
         )
         is_cut = True
         if chosen.steps and not are_curves_right:

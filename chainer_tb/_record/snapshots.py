@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Dict
 import numpy as np
 
 from .._base.arrays import is_a
+from .migrations import upgrade_state
 
 if TYPE_CHECKING:
     import chainer
 
 State = Dict[str, Any]
 
-#: Raise this only together with a migration in `load_state` and a new fixture in the tests.
+#: Raise this only together with a step in `migrations.py` and a new fixture in the tests.
 FORMAT_VERSION = 1
 
 
@@ -41,5 +42,4 @@ def load_state(deserializer: chainer.Deserializer) -> State:
         )
     # None asks for the array as it was saved, whatever its length.
     saved = deserializer("state", None)
-    state: State = {} if saved is None else json.loads(saved.tobytes())
-    return state
+    return {} if saved is None else upgrade_state(json.loads(saved.tobytes()))

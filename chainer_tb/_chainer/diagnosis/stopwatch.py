@@ -34,10 +34,8 @@ class Stopwatch:
         self._since = self._cpu_since = self._open = 0.0
 
     def reset_total(self, saved: dict[str, Any]) -> None:
-        # Earlier releases saved a total without the update's parts, and without a count.
         self.iterations: int = saved.get("iterations", 0)
-        seconds = saved["total"] if self.iterations else {}
-        self.total: dict[str, float] = collections.defaultdict(float, seconds)
+        self.total: dict[str, float] = collections.defaultdict(float, saved.get("total", {}))
 
     def switch(self, owner: str | None) -> None:
         now, last = time.perf_counter(), self.owner

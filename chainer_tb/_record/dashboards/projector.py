@@ -13,6 +13,7 @@ from google.protobuf import text_encoding
 from ..._base import files as _files
 from ..._base.names import LABELS, SPRITE, VECTORS
 from ..._base.warnings import WarnOnce
+from ..migrations import has_no_marker
 from ..store import own_files
 from ..store.set_aside import SetAside
 from ..values.base import EmbeddingFiles
@@ -85,9 +86,9 @@ class Projector:
             self._can_append = self.write_config()
 
     def keep(self, marked: Container[str]) -> None:
-        """Unlists what has no marker in the history. Folders named STEP-TOKEN never had one."""
+        """Unlists what has no marker in the history."""
         items = self._listed.items()
-        self._listed = {name: i for name, i in items if name in marked or "-" in i["folder"]}
+        self._listed = {name: i for name, i in items if name in marked or has_no_marker(i)}
 
     def write_config(self, aside: SetAside | None = None) -> bool:
         self._can_append = False

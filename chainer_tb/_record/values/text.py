@@ -51,6 +51,11 @@ def escape(text: str) -> str:
     return re.sub(r"\t|(?<=\n) (?= *\n)", lambda found: f"&#{ord(found[0])};", text)
 
 
+def unescape(source: str) -> str:
+    """The plain text of one of our pages."""
+    return html.unescape(re.sub(r"<[^>]*>", "", source)).strip()
+
+
 def table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
     """HTML, because Markdown leaves the inside of an HTML block alone."""
     head = "".join(f"<th>{escape(name)}</th>" for name in header)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import math
-import re
 import time
 from typing import Any, Sequence
 
 import psutil
 
 from ..._base import processes as _processes
-from ..._base.names import CRASH_PAGE, NON_FINITE_PAGE
+from ..._base.names import NON_FINITE_PAGE
 from ..._record import status
+from ..._record.values.text import unescape
 from .metrics import metrics_among
 from .rows import Row
 
@@ -57,8 +56,7 @@ def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
     if saved is not None and saved.is_pruned:
         return "pruned", f"pruned {_at('after', step)}"
     if saved is not None and saved.word != status.UNFINISHED:
-        is_unexplained = saved.word == "failed" and not saved.error
-        return saved.word, _crash_of(row) if is_unexplained else saved.error
+        return saved.word, saved.error
     if process == "killed":
         return "killed", f"killed {_at('after', step)}"
     if process is None:
@@ -96,19 +94,9 @@ def _divergence(row: Row) -> str:
         ):
             found.append((each.non_finite.step, tag, each.non_finite.value))
     if page and (found or finite_until < page[0]):
-        return f"diverged at step {page[0]}: {_plain(page[1]).splitlines()[0]}"
+        cause = (unescape(page[1]) or "?").splitlines()[0]
+        return f"diverged at step {page[0]}: {cause}"
     return "diverged at step {}: {} is {}".format(*min(found)) if found else ""
-
-
-def _crash_of(row: Row) -> str:
-    """The status files of earlier releases do not name the exception."""
-    page = row.main.points and row.main.points.pages.get(CRASH_PAGE)
-    traceback = _plain(page[1]).rpartition("Traceback (most recent call last):")[2] if page else ""
-    return next((line for line in traceback.splitlines() if line[:1].strip()), "")
-
-
-def _plain(source: str) -> str:
-    return html.unescape(re.sub(r"<[^>]*>", "", source)).strip() or "?"
 
 
 def _silence(row: Row) -> float:

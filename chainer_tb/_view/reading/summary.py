@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.files import Stamp, stamps_in
+from ..._base.names import CRASH_PAGE
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..._record import status
 from ..._record.dashboards.configuration import CONFIG_NAME, flatten
+from ..._record.migrations import upgrade_status
 from .points import Curve, Points
 from .runs import StoredRun
 
@@ -95,6 +97,8 @@ class RunSummary:
         self.changed_at = max((stamp.nanoseconds / 1e9 for _, stamp in files), default=-math.inf)
         if self.status is not None and run.source and self.status.time < self.changed_at:
             self.status = None  # It is that of an earlier run than the log's.
+        if self.status is not None and self.points is not None and CRASH_PAGE in self.points.pages:
+            self.status = upgrade_status(self.status, self.points.pages[CRASH_PAGE][1])
         config = self.version if run.source else stamps_in(run.folder, [CONFIG_NAME])
         if config != self._config:
             self.hparams, self._config = dict(flatten(run.hparams(self._warn) or {})), config
