@@ -1,26 +1,30 @@
-"""The graph and the parameters of a model outside a trainer."""
+"""What `SummaryWriter` shows of a model: its graph, its parameters and its arrays."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import chainer
 
 from ..._base.arrays import array_of, is_chainerx
+from ..._base.warnings import WarnOnce
 from ..._record.values.graph import Graph
+from ..._record.values.histogram import Histogram
+from ..._record.writers import grids
 from .hook import NO_CHAINERX, Hook
 from .links import LinkPaths
 from .tracer import Tracer, trace_back
 
 
-def has_no_graph(subject: Any) -> bool:
+def _has_no_graph(subject: Any) -> bool:
     """Whether it is Variables that cannot be walked back from."""
     return not isinstance(subject, chainer.Link) and any(map(is_chainerx, _variables(subject)))
 
 
 def graph_of(subject: Any, other: Any) -> Graph:
     """Takes a link and its inputs, or Variables and perhaps the link that made them."""
-    if is_chainerx(subject) if isinstance(subject, chainer.Link) else has_no_graph(subject):
+    if is_chainerx(subject) if isinstance(subject, chainer.Link) else _has_no_graph(subject):
         raise ValueError(NO_CHAINERX)
     if not isinstance(subject, chainer.Link):
         graph = trace_back(_variables(subject), _paths(other)).graph
@@ -42,21 +46,35 @@ def graph_of(subject: Any, other: Any) -> Graph:
     return graph
 
 
-def parameters_of(subject: Any, model: chainer.Link | None) -> dict[str, chainer.Parameter]:
-    """Takes a link, or Variables and perhaps the link that made them."""
+def histograms_of(subject: Any, model: Any, pattern: str, warn: WarnOnce) -> dict[str, Histogram]:
+    """Of the parameters. Takes a link, or Variables and perhaps the link that made them."""
+    if _has_no_graph(subject):
+        if model is None:
+            method = "add_all_parameter_histograms"
+            warn(method, f"{method} writes nothing: {NO_CHAINERX}. Pass it the model.")
+            return {}
+        subject = model
     if isinstance(subject, chainer.Link):
         named = {path[1:]: parameter for path, parameter in subject.namedparams()}
     else:
         found = trace_back(_variables(subject), _paths(model)).parameters
         own = {} if model is None else {id(p): path[1:] for path, p in model.namedparams()}
         named = {own.get(id(parameter), name): parameter for name, parameter in found.items()}
-    return {name: each for name, each in named.items() if array_of(each) is not None}
+    chosen = (name for name in named if re.match(pattern, name))
+    return {name: Histogram(named[name]) for name in chosen if array_of(named[name]) is not None}
 
 
-def arrays_of(subject: Any, with_parameters: bool) -> dict[str, Any]:
-    """The arrays that are left in the graph behind some Variables, by name."""
+def pictures_of(
+    subject: Any, with_parameters: bool, pattern: str, warn: WarnOnce
+) -> dict[str, Any]:
+    """Of the arrays that are left in the graph behind some Variables."""
+    if _has_no_graph(subject):
+        warn("pictures", f"add_all_variable_images writes nothing: {NO_CHAINERX}.")
+        return {}
     _, parameters, arrays = trace_back(_variables(subject), _paths(None))
-    return {**arrays, **{name: array_of(p) for name, p in parameters.items() if with_parameters}}
+    arrays.update((name, array_of(each)) for name, each in parameters.items() if with_parameters)
+    chosen = (grids.pictures_of(name, arrays[name]) for name in arrays if re.match(pattern, name))
+    return {tag: picture for pictures in chosen for tag, picture in pictures.items()}
 
 
 def _variables(given: Any) -> list[chainer.Variable]:

@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from ..._base.numbers import as_number, whole_step
+from ..dashboards import charts
 from ..values import binning
 from ..values.base import Array, on_device, on_host
 from ..values.embeddings import Embedding
@@ -92,6 +93,16 @@ def mesh(vertices: Any, faces: Any, colors: Any, config: Mapping[str, Any] | Non
     """Colours span 0..255, floats too."""
     scaled = None if colors is None else on_host(colors, "colors") / 255
     return Mesh(vertices, faces=faces, colors=scaled, config=config)
+
+
+def custom_charts(layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> charts.Drawn:
+    return {
+        (group, title): charts.band(title, *tags)
+        if kind == "Margin"
+        else charts.matching(title, tags)
+        for group, named in layout.items()
+        for title, (kind, tags) in named.items()
+    }
 
 
 class RawHistogram(Histogram):

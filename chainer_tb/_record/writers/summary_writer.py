@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
-import re
 import socket
 import time
 from pathlib import Path
@@ -15,7 +13,6 @@ from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 from ..._base.files import local_path
 from ..._base.numbers import MAX_STEP
 from ..._base.warnings import WarnOnce
-from ..dashboards import charts
 from ..dashboards.hparams import plain_hparams
 from ..tfevents.contents import GRAPH_KEY
 from ..values.audio import Audio
@@ -23,7 +20,8 @@ from ..values.figure import Figure
 from ..values.pr_curve import PRCurve
 from ..values.render import skip
 from ..values.text import Text
-from . import foreign, grids
+from . import foreign
+from .scalar_groups import ScalarGroups
 from .sharing import Share, share_or_own_run
 from .trials import Trials
 
@@ -100,9 +98,7 @@ class SummaryWriter:
         self._trials = Trials(self._folder)
         self._warn = WarnOnce()
         self._has_written = False
-        self._overlays: dict[str, set[str]] = {}
-        #: The wall time, step and value of each point of `add_scalars`, by tensorboardX's key.
-        self._to_export: dict[str, list[tuple[Any, ...]]] = {}
+        self._groups = ScalarGroups(self.logdir)
         self._default_step: Any = None
         self._default_time: float | None = None
         if self._enabled:
@@ -130,17 +126,10 @@ class SummaryWriter:
         walltime: float | None = None,
     ) -> None:
         """Writes ``main_tag/key`` in this run, and overlays them in Custom Scalars."""
-        values: dict[str, Any] = {}
-        point = time.time() if walltime is None else float(walltime), foreign.step(global_step)
-        for key, value in tag_scalar_dict.items():
-            tag, number = f"{main_tag}/{key}", foreign.number(value)
-            values[tag] = foreign.scalar(value) if number is None else number
-            self._to_export.setdefault(os.path.join(self.logdir, tag), []).append((*point, number))
+        values, chart = self._groups.add(main_tag, tag_scalar_dict, global_step, walltime)
         self._add(values, global_step, walltime)
-        tags = self._overlays.setdefault(main_tag, set())
-        if self._enabled and not tags.issuperset(values):
-            tags.update(values)
-            self._share.recorder.add_charts({(charts.OWN, main_tag): charts.lines(main_tag, tags)})
+        if chart and self._enabled:
+            self._share.recorder.add_charts(chart)
 
     @_also_called("name", "tag")
     def add_histogram(
@@ -327,12 +316,8 @@ class SummaryWriter:
 
         `last_var` is a link, or Variables to walk back from. With those, `model` gives the names.
         """
-        if self._enabled and model is not None and _models().has_no_graph(last_var):
-            last_var = model
-        if self._can_walk_back(last_var, "add_all_parameter_histograms", " Pass it the model."):
-            named = _models().parameters_of(last_var, model).items()
-            chosen = {name: foreign.histogram(p) for name, p in named if re.match(pattern, name)}
-            self._add(chosen, global_step)
+        if self._enabled:
+            self._add(_models().histograms_of(last_var, model, pattern, self._warn), global_step)
 
     def add_all_variable_images(
         self,
@@ -342,10 +327,9 @@ class SummaryWriter:
         pattern: str = ".*",
     ) -> None:
         """Shows the arrays behind some Variables. A `name_scope` keeps those made inside it."""
-        if self._can_walk_back(last_var, "add_all_variable_images"):
-            for name, array in _models().arrays_of(last_var, not exclude_params).items():
-                if re.match(pattern, name):
-                    self._add(grids.pictures_of(name, array), global_step)
+        if self._enabled:
+            pictures = _models().pictures_of(last_var, not exclude_params, pattern, self._warn)
+            self._add(pictures, global_step)
 
     def add_hparams(
         self,
@@ -362,13 +346,10 @@ class SummaryWriter:
             hparams = plain_hparams(hparam_dict)
         except ValueError as error:
             self._warn("hparams", f"The hyperparameters of add_hparams are skipped: {error}")
-        if name:
-            folder = self._folder / re.sub(r"[/\\]|^\.+$", "_", name)
-        else:
-            if not self._has_written:  # If it has, it is a new start of that run.
-                self._trials.recall(self._share.recorder, metrics)
-            has_step = global_step is not None or self._default_step is not None
-            folder = self._trials.folder_for(hparams, metrics, has_step)
+        has_step = global_step is not None or self._default_step is not None
+        if not (name or self._has_written):  # If it has, it is a new start of that run.
+            self._trials.recall(self._share.recorder, metrics)
+        folder = self._trials.folder_for(name, hparams, metrics, has_step)
         share = self._share if folder == self._folder else Share(folder, "name", enabled=True)
         share.recorder.add_hparams(hparams)
         self._add(metrics, global_step, share=share)
@@ -377,15 +358,8 @@ class SummaryWriter:
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         """`layout` is ``{category: {title: ["Multiline" or "Margin", tags]}}``."""
-        drawn = {
-            (category, title): charts.band(title, *tags)
-            if kind == "Margin"
-            else charts.matching(title, tags)
-            for category, named in layout.items()
-            for title, (kind, tags) in named.items()
-        }
         if self._enabled:
-            self._share.recorder.add_charts(drawn)
+            self._share.recorder.add_charts(foreign.custom_charts(layout))
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
@@ -399,8 +373,7 @@ class SummaryWriter:
 
     def export_scalars_to_json(self, path: str | os.PathLike[str]) -> None:
         """Saves the points that `add_scalars` got since the last call, as tensorboardX does."""
-        Path(path).write_text(json.dumps(self._to_export))
-        self._to_export = {}
+        self._groups.export(Path(path))
 
     @contextlib.contextmanager
     def use_metadata(
@@ -427,12 +400,6 @@ class SummaryWriter:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._share.close(error)
-
-    def _can_walk_back(self, last_var: Any, method: str, advice: str = "") -> bool:
-        if self._enabled and _models().has_no_graph(last_var):
-            self._warn(method, f"{method} writes nothing: {_models().NO_CHAINERX}.{advice}")
-            return False
-        return self._enabled
 
     def _add(
         self,

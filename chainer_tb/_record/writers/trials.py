@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from pathlib import Path
 from typing import Any, Collection, Mapping
 
@@ -32,10 +33,12 @@ class Trials:
                 self._hparams = stored
 
     def folder_for(
-        self, hparams: Mapping[str, Any], metrics: Collection[str], has_step: bool
+        self, name: str | None, hparams: Mapping[str, Any], metrics: Collection[str], has_step: bool
     ) -> Path:
+        if name:
+            return self._home / re.sub(r"[/\\]|^\.+$", "_", name)
         last = self._hparams or {}
-        has_changed = any(last.get(name, value) != value for name, value in hparams.items())
+        has_changed = any(last.get(key, value) != value for key, value in hparams.items())
         if has_changed or not (has_step or self._metrics.isdisjoint(metrics)):
             self._folder, last, self._metrics = self._new_folder(), {}, set()
         self._hparams = {**last, **hparams}
