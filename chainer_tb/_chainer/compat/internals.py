@@ -8,7 +8,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
-import functools
 import inspect
 import math
 import sys
@@ -32,13 +31,8 @@ def observer_name(reporter: Any, observer: object) -> str | None:
     return name
 
 
-def extensions_of(trainer: Trainer) -> list[Any]:
-    return [entry.extension for entry in trainer._extensions.values()]
-
-
-def extension_named(trainer: Trainer, name: str) -> Any:
-    """None if it was removed."""
-    return getattr(trainer._extensions.get(name), "extension", None)
+def extensions_of(trainer: Trainer) -> dict[str, Any]:
+    return {name: entry.extension for name, entry in trainer._extensions.items()}
 
 
 def writes_log_file(extension: Any) -> bool:
@@ -61,44 +55,26 @@ def trigger_of(trainer: Trainer, extension: object) -> object:
 
 
 class _Watched:
-    """A trigger that tells an owner of each call. It stands in for the trigger in all else."""
+    """A trigger that is called through `around`, for an owner. In all else it is that trigger."""
 
-    def __init__(self, trigger: Any, owner: object, call: Callable[[], None]) -> None:
-        self._chainer_tb_trigger, self._chainer_tb_owner = trigger, owner
-        self._chainer_tb_call = call
+    def __init__(self, trigger: Any, owner: object, around: Callable[[Any, Trainer], Any]) -> None:
+        self._chainer_tb_parts = trigger, owner, around
+
+    def __call__(self, trainer: Trainer) -> Any:
+        trigger, _, around = self._chainer_tb_parts
+        return around(trigger, trainer)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_chainer_tb_trigger"), name)
+        return getattr(vars(self).get("_chainer_tb_parts", [None])[0], name)
 
 
-class _Before(_Watched):
-    def __call__(self, trainer: Trainer) -> Any:
-        self._chainer_tb_call()
-        return self._chainer_tb_trigger(trainer)
+def watch_trigger(trainer: Trainer, name: str, owner: object, around: Callable[..., Any]) -> None:
+    """Calls `around(trigger, trainer)` for an extension's trigger, until `restore_triggers`.
 
-
-class _After(_Watched):
-    def __call__(self, trainer: Trainer) -> Any:
-        fires = self._chainer_tb_trigger(trainer)
-        if fires:
-            self._chainer_tb_call()
-        return fires
-
-
-def before_triggers(trainer: Trainer, owner: object, announce: Callable[[str], None]) -> None:
-    """Calls `announce` with "extensions/NAME" at each extension's turn, until `restore_triggers`.
-
-    A running trainer looks up each trigger anew. The extensions stay the user's own objects.
+    A running trainer looks up each trigger anew. The extension stays the user's own object.
     """
-    for name, entry in trainer._extensions.items():
-        path = f"extensions/{name}"
-        entry.trigger = _Before(entry.trigger, owner, functools.partial(announce, path))
-
-
-def after_trigger(trainer: Trainer, owner: object, name: str, call: Callable[[], None]) -> None:
-    """Calls `call` whenever the extension `name` is about to run, until `restore_triggers`."""
     entry = trainer._extensions[name]
-    entry.trigger = _After(entry.trigger, owner, call)
+    entry.trigger = _Watched(entry.trigger, owner, around)
 
 
 def restore_triggers(trainer: Trainer, owner: object) -> None:
@@ -109,8 +85,9 @@ def restore_triggers(trainer: Trainer, owner: object) -> None:
 def _without(trigger: Any, is_removed: Callable[[object], bool]) -> Any:
     if not isinstance(trigger, _Watched):
         return trigger
-    inner, owner = _without(trigger._chainer_tb_trigger, is_removed), trigger._chainer_tb_owner
-    return inner if is_removed(owner) else type(trigger)(inner, owner, trigger._chainer_tb_call)
+    inner, owner, around = trigger._chainer_tb_parts
+    inner = _without(inner, is_removed)
+    return inner if is_removed(owner) else _Watched(inner, owner, around)
 
 
 def snapshot_extensions(trainer: Trainer) -> Iterator[tuple[str, str, object]]:
@@ -205,7 +182,8 @@ def attributes_without(trainer: Trainer, extensions: Sequence[object]) -> dict[s
 
 def log_reports_of(trainer: Trainer) -> list[LogReport]:
     """Those that the trainer calls and saves, itself or through a PrintReport."""
-    found = (e._log_report if isinstance(e, PrintReport) else e for e in extensions_of(trainer))
+    extensions = extensions_of(trainer).values()
+    found = (each._log_report if isinstance(each, PrintReport) else each for each in extensions)
     return [each for each in found if isinstance(each, LogReport)]
 
 

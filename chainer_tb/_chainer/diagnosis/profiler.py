@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Callable, NamedTuple
 
 import psutil
@@ -80,7 +81,8 @@ class Profiler(Listener):
         if self._parts is None:  # Only now is every `initialize` done, and sure of its `finalize`.
             self._parts = UpdateParts(trainer, watch)
             Loop.join(trainer, self._outer)
-            internals.before_triggers(trainer, self, self._switch)
+            for name in internals.extensions_of(trainer):
+                internals.watch_trigger(trainer, name, self, partial(self._take_turn, name))
         if self._updates == _WARM_UP:
             watch.switch(watch.owner)
             watch.reset_total(self._saved)  # The first updates allocate and compile.
@@ -122,6 +124,10 @@ class Profiler(Listener):
             sizes = {"resident": psutil.Process().memory_info().rss, **pool} if values else {}
             values.update((f"profile/memory/{name}_mb", size / 1e6) for name, size in sizes.items())
             reporting.deliver(trainer, values)
+
+    def _take_turn(self, name: str, trigger: Callable[[Trainer], Any], trainer: Trainer) -> Any:
+        self._switch(f"extensions/{name}")
+        return trigger(trainer)
 
     def _switch(self, owner: str) -> None:
         watch = self._watch

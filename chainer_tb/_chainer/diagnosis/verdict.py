@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple
+from typing import Any, Mapping, NamedTuple
 
 import chainer
 from chainer.training import Trainer
@@ -120,7 +120,7 @@ def _advice_on_data(trainer: Trainer) -> str:
 
 
 def _advice_on_extension(trainer: Trainer, name: str) -> str:
-    extension = internals.extension_named(trainer, name)
+    extension: Any = internals.extensions_of(trainer).get(name)
     if internals.writes_log_file(extension) and len(extension.log) >= _LONG_LOG:
         return "It writes its whole file again at each entry. Give it log_name=None."
     if getattr(extension, "default_name", None) == "TensorboardReport":

@@ -84,7 +84,7 @@ class TensorboardReport(LogExtension):
 
 def require_report(trainer: Trainer, extension: object) -> TensorboardReport:
     """The trainer's first, for an extension that only produces values."""
-    for each in internals.extensions_of(trainer):
+    for each in internals.extensions_of(trainer).values():
         if isinstance(each, TensorboardReport):
             return each
     raise ValueError(

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chainer
 from chainer.training import Trainer
@@ -41,8 +41,8 @@ class SnapshotNotes(Listener):
         self.loop = Loop.join(trainer, self)
         for name, pattern, target in internals.snapshot_extensions(trainer):
             if target is trainer or isinstance(target, chainer.Link):
-                on_firing = functools.partial(self._expect, pattern, target is trainer)
-                internals.after_trigger(trainer, self, name, on_firing)
+                around = functools.partial(self._expect, pattern, target is trainer)
+                internals.watch_trigger(trainer, name, self, around)
 
     def end(self) -> None:
         if self._due:
@@ -57,16 +57,17 @@ class SnapshotNotes(Listener):
         self.end()
         self._note(self._late)
 
-    def _expect(self, pattern: str, is_of_trainer: bool) -> None:
-        trainer = self.loop.trainer
+    def _expect(self, pattern: str, is_of_trainer: bool, trigger: Any, trainer: Trainer) -> bool:
+        if not trigger(trainer):
+            return False
         updater = trainer.updater
         with contextlib.suppress(Exception):  # The extension itself reports a wrong pattern.
             path = Path(trainer.out, pattern.format(trainer)).absolute()
             epoch = int(updater.epoch) if getattr(updater, "is_new_epoch", False) else None
             self._late = [each for each in self._late if each[0].path != path]
-            self._due.append(
-                _Expected(path, stamp_of(path), updater.iteration, epoch, is_of_trainer)
-            )
+            steps = int(updater.iteration), epoch
+            self._due.append(_Expected(path, stamp_of(path), *steps, is_of_trainer))
+        return True
 
     def _note(self, expected: list[tuple[_Expected, RunState]]) -> None:
         folder, self._late = self._recorder.folder, []
@@ -76,6 +77,6 @@ class SnapshotNotes(Listener):
                     self._late.append((each, state))
                 continue
             with contextlib.suppress(OSError, LookupError, ValueError):
-                steps = int(each.iteration), each.epoch
+                steps = each.iteration, each.epoch
                 snapshot = snapshot_list.Snapshot.of(each.path, folder, *steps, state)
                 snapshot_list.append(folder, snapshot)

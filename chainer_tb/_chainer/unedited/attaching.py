@@ -51,7 +51,7 @@ def install(script: Any) -> None:
     warn, hint, settings = WarnOnce(), WarnOnce(say), script.settings
 
     def attach(trainer: Trainer) -> None:
-        present = {type(extension) for extension in internals.extensions_of(trainer)}
+        present = {type(extension) for extension in internals.extensions_of(trainer).values()}
         ours = list(_asked_for(settings))
         if not any(issubclass(kind, TensorboardReport) for kind in present):
             hparams = hparams_of(script.parses, sys.argv[1:], warn)
