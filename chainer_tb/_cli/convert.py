@@ -6,7 +6,6 @@ import argparse
 import signal
 from typing import Callable
 
-from .._base.selection import Selection
 from .._view.logfiles.discovery import LOG_NAMES, root_of
 from . import options
 from .console import Console
@@ -47,15 +46,7 @@ def converting(
 ) -> int:
     """Gives `work` a converter, and ends with its summary, also after Ctrl-C."""
     console = Console()
-    converter = Converter(
-        args.paths,
-        out=args.out,
-        names=Selection(args.log_name or LOG_NAMES),
-        selection=Selection(options.entries(args), "--entries"),
-        step=args.step,
-        console=console,
-        is_viewing=args.command == "view",
-    )
+    converter = Converter(args, console)
     # A job scheduler's SIGTERM should end as tidily as Ctrl-C.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import argparse
 import collections
 import os
 import time
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Callable
 
 from .._base.files import stamps_in
 from .._base.selection import Selection
 from .._base.warnings import WarnOnce
 from .._record.store.lock import BusyError
 from .._view.logfiles.conversion import convert
-from .._view.logfiles.discovery import Source, choose_run, find_sources
+from .._view.logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources
 from .._view.logfiles.log_file import ARGS_NAMES
 from .._view.logfiles.parsing import BadFileError, NotALogError
+from . import options
 from .console import Console
 
 _OUTCOMES = ("converted", "unchanged", "skipped", "failed")
@@ -25,29 +27,13 @@ _PAUSE_SECONDS = 1.0
 class Converter:
     """Remembers each log's size and time, so that a later pass reads only what changed.
 
-    Args:
-        is_viewing: Leaves out, without a message or a count, each log whose folder has events from
-            a training run.
+    It takes the arguments of `convert` or `view`.
     """
 
-    def __init__(
-        self,
-        paths: Sequence[Path],
-        *,
-        out: Path | None,
-        names: Selection,
-        selection: Selection,
-        step: str,
-        console: Console,
-        is_viewing: bool,
-    ) -> None:
-        self._paths = paths
-        self._out = out
-        self._names = names
-        self._selection = selection
-        self._step = step
-        self._console = console
-        self._is_viewing = is_viewing
+    def __init__(self, args: argparse.Namespace, console: Console) -> None:
+        self._args, self._console = args, console
+        self._names = Selection(args.log_name or LOG_NAMES)
+        self._selection = Selection(options.entries(args), "--entries")
         self._stamps: dict[Path, object] = {}
         self._outcomes: dict[Path, str] = {}
         self._warnings: dict[Path, WarnOnce] = {}
@@ -66,7 +52,7 @@ class Converter:
 
     def convert_changed(self) -> int:
         """Makes one pass. Returns the number of logs that it found."""
-        sources = find_sources(self._paths, self._names, self._out, self._fail_folder)
+        sources = find_sources(self._args.paths, self._names, self._args.out, self._fail_folder)
         for number, source in enumerate(sources, 1):
             stamp = stamps_in(source.log.parent, [source.log.name, *ARGS_NAMES])
             if self._stamps.get(source.log) != stamp:
@@ -93,40 +79,36 @@ class Converter:
             folder = choose_run(source)
             if folder is None:
                 return self._leave(log, "a training run wrote its events")
-            changed = convert(source, folder, self._selection, self._step, warn, patient=is_again)
+            changed = convert(source, folder, self._selection, self._args.step, warn, is_again)
         except BusyError:
             del self._stamps[log]
             return self._leave(log, "another process is writing its events")
         except NotALogError as error:
-            return self._fail(log, str(error)) if source.is_named else self._skip(log, str(error))
+            return self._tell("failed" if source.is_named else "skipped", log, str(error))
         except BadFileError as error:
-            return self._fail(log, str(error))
+            return self._tell("failed", log, str(error))
         except MemoryError:
-            return self._fail(log, "there is not enough memory to read it")
+            return self._tell("failed", log, "there is not enough memory to read it")
         except OSError as error:
             if log.is_file() and os.access(log, os.R_OK):
                 del self._stamps[log]  # The fault is the destination's, and may pass.
-            return self._fail(log, _describe(error, log))
+            return self._tell("failed", log, _describe(error, log))
         if changed and self._outcomes.get(log) != "converted":
             console.result(f"{log} -> {folder.path}")
         return "converted" if changed else "unchanged"
 
     def _leave(self, log: Path, cause: str) -> str:
-        return "has events" if self._is_viewing else self._skip(log, cause)
+        """`view` shows such a run all the same, so it has nothing to say or to count."""
+        return "has events" if self._args.command == "view" else self._tell("skipped", log, cause)
 
-    def _skip(self, log: Path, cause: str) -> str:
-        if self._outcomes.get(log) != "skipped":
-            self._console.problem("skipped", log, cause)
-        return "skipped"
-
-    def _fail(self, path: Path, cause: str) -> str:
-        if self._outcomes.get(path) != "failed":
-            self._console.problem("error", path, cause)
-        return "failed"
+    def _tell(self, outcome: str, path: Path, cause: str) -> str:
+        if self._outcomes.get(path) != outcome:
+            self._console.problem("error" if outcome == "failed" else outcome, path, cause)
+        return outcome
 
     def _fail_folder(self, error: OSError) -> None:
         path = Path(error.filename)
-        self._outcomes[path] = self._fail(path, _describe(error, path))
+        self._outcomes[path] = self._tell("failed", path, _describe(error, path))
 
 
 def _describe(error: OSError, subject: Path) -> str:

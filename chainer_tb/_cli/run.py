@@ -19,7 +19,7 @@ import psutil
 from .._base.extras import how_to_install
 from .._base.files import token
 from .console import Console
-from .server_options import add_server_options, server_options
+from .options import add_server_options, server_options
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FLAGS = {

@@ -9,7 +9,7 @@ from .._view.server.server import Server
 from .console import Console
 from .convert import add_conversion_options, converting
 from .converter import Converter
-from .server_options import add_server_options, server_options
+from .options import add_server_options, server_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

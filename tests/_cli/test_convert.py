@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 from chainer_tb import TensorboardReport
-from chainer_tb._base.selection import Selection
 from chainer_tb._cli.console import Console
 from chainer_tb._cli.converter import Converter
+from chainer_tb._cli.main import parse
 
 import pytest
 
@@ -155,8 +155,7 @@ def test_bad_args_cost_a_warning_and_not_the_curves(out, args):
 
 def test_a_later_pass_reads_only_what_changed_and_waits_for_a_rewrite(out):
     same, rewritten = (write_log(out / name / "log", entries(1, 2)) for name in "ab")
-    options = {"names": Selection("log"), "selection": Selection(None), "console": Console()}
-    converter = Converter([out], out=None, step="iteration", is_viewing=False, **options)
+    converter = Converter(parse(["convert", str(out)]), Console())
     converter.convert_changed()
     shutil.rmtree(same.parent / "tb")
     write_log(rewritten, json.dumps(entries(1, 2))[:-9])
