@@ -24,7 +24,7 @@ _MODULES = {
     "GlobalSummaryWriter": "._record.writers.global_writer",
     "SummaryWriter": "._record.writers.summary_writer",
     "Writer": "._record.writers.writer",
-    "compare": "._view.reading.ranking",
+    "compare": "._view.reading.read",
     "read": "._view.reading.read",
     "launch": "._view.server.server",
     "CSVReport": "._chainer.extensions.csv_report",
@@ -87,7 +87,7 @@ if TYPE_CHECKING:
     from ._record.writers.global_writer import GlobalSummaryWriter as GlobalSummaryWriter
     from ._record.writers.summary_writer import SummaryWriter as SummaryWriter
     from ._record.writers.writer import Writer as Writer
-    from ._view.reading.ranking import compare as compare
+    from ._view.reading.read import compare as compare
     from ._view.reading.read import read as read
     from ._view.server.server import launch as launch
 else:

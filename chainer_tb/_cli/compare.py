@@ -6,7 +6,7 @@ import argparse
 import shutil
 import sys
 
-from .._view.reading.ranking import rank
+from .._view.reading.read import rank
 from .._view.reading.sweep import FIRST_COLUMNS, LAST_COLUMNS, Table
 from . import options
 from .columns import fitted

@@ -14,9 +14,8 @@ from typing import NamedTuple, Sequence
 from ..._base import arrays
 from ..compat import internals
 from . import batches
-from .checkpoints import Checkpoint, Moment
 from .growth import BlowUp
-from .update_watch import UpdateWatch
+from .update_watch import Checkpoint, Moment, UpdateWatch
 from .value_range import Place, Range, Step, describe, worst
 
 #: A function cannot help overflowing on inputs of this size.

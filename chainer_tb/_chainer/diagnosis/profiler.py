@@ -12,8 +12,8 @@ from chainer.training import Trainer
 from ..._base.names import PROFILE_PAGE
 from ..._base.warnings import WarnOnce, say
 from ..._record.tfevents.contents import GRAPH_KEY
+from ..._record.values.graph import Timings
 from ..._record.values.text import Text, escape
-from ..._record.values.timings import Timings
 from ..compat import gpus, internals
 from ..compat.taps import Taps
 from ..tracing.hook import Hook

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+import enum
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
 import chainer
 from chainer.training import Trainer
@@ -11,11 +12,55 @@ from ..._base import arrays
 from ..compat import internals
 from ..tracing.links import LinkPaths
 from .batches import Batch
-from .checkpoints import CheckedArrays, Checkpoint, Moment
 from .flow import Flow
 from .value_range import Range, quick_size
 
 _STATISTICS = ("avg_mean", "avg_var")
+
+
+class Moment(enum.Enum):
+    BEFORE_OPTIMIZER = enum.auto()
+    AFTER_FIRST_HOOKS = enum.auto()
+    AFTER_RULE = enum.auto()
+    AFTER_LAST_HOOKS = enum.auto()
+    END = enum.auto()
+
+
+class CheckedArrays:
+    """Some arrays by path.
+
+    Attributes:
+        suspects: Those that a quick pass could not show to be finite.
+    """
+
+    def __init__(self, named: Iterable[tuple[str, Any]] = ()) -> None:
+        self.suspects: dict[str, Range] = {}
+        self._size = 0.0
+        for path, array in named:
+            size = quick_size(array)
+            if size is None:
+                self.suspects[path] = Range(array)
+            elif size > self._size:
+                self._size = size
+
+    @property
+    def bad(self) -> Mapping[str, Range]:
+        return {path: each for path, each in self.suspects.items() if each.badness}
+
+    @property
+    def size(self) -> float:
+        """That of the largest array that is finite."""
+        return max([self._size, *(e.size for e in self.suspects.values() if not e.badness)])
+
+
+class Checkpoint(NamedTuple):
+    moment: Moment
+    optimizer: str
+    weights: CheckedArrays
+    #: How many arrays the update's functions had made by then.
+    made: int
+    #: None where they were not measured.
+    gradients: CheckedArrays | None = None
 
 
 class Model:

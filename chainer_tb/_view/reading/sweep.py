@@ -10,13 +10,12 @@ import math
 import re
 import time
 from pathlib import Path
-from typing import Any, Collection, NamedTuple, Sequence
+from typing import Any, Callable, Collection, NamedTuple, Sequence
 
 from ..._base.warnings import WarnOnce, listed
 from . import metrics
 from .health import judge
 from .hparam_columns import hparam_columns
-from .read import Progress
 from .rows import Row, rows_of
 from .runs import stored_runs
 from .snapshot_search import SnapshotSearch
@@ -28,6 +27,9 @@ LAST_COLUMNS = ("detail", "snapshot", "path")
 
 #: The pause between two looks is this many times the work of one, within these seconds.
 _REST, _MIN_PAUSE, _MAX_PAUSE = 35, 1.0, 30.0
+
+#: Hears how many runs are done, of how many.
+Progress = Callable[[int, int], None]
 
 
 class Table(NamedTuple):
