@@ -140,7 +140,7 @@ def gradient_of(parameter: chainer.Parameter, was_skipped: bool = False) -> Grad
     array, rule = array_of(parameter.grad_var), getattr(parameter, "update_rule", None)
     if array is None:
         return None
-    if not was_updated(parameter) and not was_skipped:
+    if not getattr(rule, "t", 0) and not was_skipped:
         with reducing(array):
             # A new parameter's gradient is filled with NaN. The first value saves a full pass.
             isnan = module_of(array).isnan
@@ -156,10 +156,6 @@ def has_gradient_in_use(parameter: chainer.Parameter) -> bool:
     """Whether it has a gradient, and an update rule that is not frozen."""
     is_enabled = getattr(parameter.update_rule, "enabled", False)
     return is_enabled and getattr(parameter, "_grad_valid", True) and parameter.grad_var is not None
-
-
-def was_updated(parameter: chainer.Parameter) -> bool:
-    return getattr(getattr(parameter, "update_rule", None), "t", 0) > 0
 
 
 def skipped_update(optimizer: chainer.Optimizer) -> bool:

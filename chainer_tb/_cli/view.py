@@ -33,8 +33,8 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
         console.problem("error", root, str(error))
         return 1
     with server:
-        # `launch` returns a Server to users, and these two methods are not part of the API.
-        count = server._count_runs()  # noqa: SLF001
+        # `launch` returns a Server to users, and these two names are not part of the API.
+        count = len(server._shelf)  # noqa: SLF001
         found = f"Found {count} run{'s' * (count != 1)} in {root}."
         console.result(found if count else f"There are no runs in {root} yet.")
         console.result(f"TensorBoard is at {server.url} (Ctrl-C stops it)")

@@ -10,7 +10,6 @@ from chainer.training import Trainer
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, listed
 from ..._record.values.base import Value
-from ..._record.values.embeddings import Embedding
 from ..._record.values.render import KINDS
 from .reporting import Unthrottled
 from .triggers import Schedule, TriggerArgument, say_unfired
@@ -34,7 +33,7 @@ class _Rule:
         if isinstance(self.selector, str):
             return key in Selection(self.selector)
         if self.selector is float:
-            return not issubclass(kind, (Value, Embedding))
+            return not issubclass(kind, Value)
         return issubclass(kind, self.selector)
 
 

@@ -16,7 +16,7 @@ from ..._base.names import LABELS, SPRITE, VECTORS
 from ..tfevents import encoding
 from ..tfevents.contents import Kind, embedding_marker
 from . import pixels
-from .base import EmbeddingFiles, Note, Rendered, check_size, on_host, resolve, shape_error
+from .base import EmbeddingFiles, Note, Rendered, Value, check_size, on_host, resolve, shape_error
 from .image import Image
 
 #: The widest sprite that the projector loads.
@@ -26,7 +26,7 @@ _MAX_SPRITE_VALUES = 4 * _SPRITE_SIDE**2
 _MAX_NUMBERS = 20_000_000
 
 
-class Embedding:
+class Embedding(Value):
     """Vectors to explore in the Projector dashboard.
 
     Each argument may be a Variable or a function.

@@ -61,11 +61,11 @@ def _render(tag: str, value: object, warn: WarnOnce) -> float | Rendered:
         warn(("note", tag), f"The value {tag!r} {remark}.")
 
     with np.errstate(all="ignore"):
-        if isinstance(value, (Value, Embedding)):
+        if isinstance(value, Value):
             # The kinds are public classes, and this method is not part of the API.
             return value._render(tag, note)  # noqa: SLF001
         value = resolve(value)
-    if isinstance(value, (Value, Embedding)):  # A function has made it.
+    if isinstance(value, Value):  # A function has made it.
         return _render(tag, value, warn)
     number = as_number(value)
     if number is None:

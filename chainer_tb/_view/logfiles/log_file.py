@@ -114,10 +114,8 @@ def _drop_abandoned(
     places: list[tuple[float, int]] = []
     for number, entry in enumerate(entries, 1):
         last = places[-1] if kept else (-math.inf, -1)
-        epoch, count = (
-            as_number(entry.get("epoch")) if restarts else None,
-            whole_step(entry.get(key)),
-        )
+        epoch = as_number(entry.get("epoch")) if restarts else None
+        count = whole_step(entry.get(key))
         place = last[0] if epoch is None else epoch, last[1] if count is None else count
         if count is not None and place == last and key != "epoch":
             # Lines of one iteration, such as one for training and one for validation.
@@ -126,17 +124,10 @@ def _drop_abandoned(
             kept[-1] = {**kept[-1], **entry}
             continue
         if count is not None and place < last:
-            back = (
-                ("epoch", f"{last[0]:g}", f"{epoch:g}")
-                if place[0] < last[0]
-                else (key, last[1], count)
-            )
-            warn(
-                "back",
-                "entry {}: {} goes back from {} to {}; keeping the later ones".format(
-                    number, *back
-                ),
-            )
+            back = f"{key} goes back from {last[1]} to {count}"
+            if place[0] < last[0]:
+                back = f"epoch goes back from {last[0]:g} to {epoch:g}"
+            warn("back", f"entry {number}: {back}; keeping the later ones")
             while kept and places[-1] >= place:
                 del kept[-1], places[-1]
         kept.append(entry)

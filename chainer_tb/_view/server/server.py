@@ -117,9 +117,6 @@ class Server:
     def _is_running(self) -> bool:
         return not self._is_closed.is_set() and self._watcher.is_alive()
 
-    def _count_runs(self) -> int:
-        return len(self._shelf)
-
     def _start(self, port: int) -> None:
         began = time.monotonic()
         with self._lock:
