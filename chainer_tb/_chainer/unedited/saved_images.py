@@ -24,45 +24,18 @@ from .changed_files import ChangedFiles
 _WAIT_SECONDS = 10
 
 
-class SavedImages(chainer.training.Extension):  # type: ignore[misc]
-    """Looks for pictures at the end of each iteration, and before each snapshot."""
+class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
+    """Looks for pictures at the end of each iteration, and before each snapshot.
+
+    It reads the files that changed, and delivers those of each tag as one value.
+    """
 
     trigger = staticmethod(every_iteration)
     priority = log_follower.PRIORITY + 5
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._listener = _ImageListener(patterns)
-
-    def initialize(self, trainer: Trainer) -> None:
-        self._listener.loop = Loop.join(trainer, self._listener)
-
-    def __call__(self, trainer: Trainer) -> None:
-        pass
-
-    def finalize(self) -> None:
-        if hasattr(self._listener, "loop"):
-            self._listener.loop.leave(self._listener)
-
-    def serialize(self, serializer: chainer.AbstractSerializer) -> None:
-        if snapshots.is_saving(serializer):
-            self._listener.look()
-            snapshots.save_state(serializer, {"latest": dict(self._listener.latest)})
-        else:
-            self._listener.load(snapshots.load_state(serializer).get("latest", {}))
-
-
-class _ImageListener(Listener):
-    """Reads the files that changed, and delivers those of each tag as one value.
-
-    Attributes:
-        latest: The last file of each tag, relative to the trainer's `out`. After a resume, the
-            script will overwrite the files that follow these.
-    """
-
-    priority = SavedImages.priority
-
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self.latest: dict[str, str] = {}
+        #: The last file of each tag, from `out`. A resumed script overwrites those that follow.
+        self._latest: dict[str, str] = {}
         self._patterns = patterns
         self._watched: dict[str, ChangedFiles] = {}
         self._unmatched: set[str] = set()
@@ -76,8 +49,25 @@ class _ImageListener(Listener):
         self._written_at: dict[str, int] = {}
         self._is_looking = False
 
-    def load(self, latest: dict[str, str]) -> None:
-        self.latest, self._written_at = latest, {}
+    def initialize(self, trainer: Trainer) -> None:
+        self.loop = Loop.join(trainer, self)
+
+    def __call__(self, trainer: Trainer) -> None:
+        """`end` does the work, after all other extensions."""
+
+    def finalize(self) -> None:
+        if hasattr(self, "loop"):
+            self.loop.leave(self)
+
+    def serialize(self, serializer: chainer.AbstractSerializer) -> None:
+        if snapshots.is_saving(serializer):
+            self._look()
+            snapshots.save_state(serializer, {"latest": dict(self._latest)})
+        else:
+            self._load(snapshots.load_state(serializer).get("latest", {}))
+
+    def _load(self, latest: dict[str, str]) -> None:
+        self._latest, self._written_at = latest, {}
         for files in self._watched.values():
             paths = (os.path.normpath(self._out / path) for path in latest.values())
             # The snapshot's own iteration may have saved more files after the snapshot.
@@ -92,17 +82,17 @@ class _ImageListener(Listener):
         self._out = Path(os.path.abspath(self.loop.trainer.out))
         self._watched = {p: ChangedFiles(self._out, self._from_out(p)) for p in self._patterns}
         self._unmatched = set(self._patterns)
-        self.load(self.latest)
+        self._load(self._latest)
 
     def end(self) -> None:
-        self.look()
+        self._look()
         if self._ready:
             self._deliver()
         if self._waiting:
             self._give_up(time.monotonic() - _WAIT_SECONDS)
 
     def stop(self, error: BaseException | None) -> None:
-        self.look()
+        self._look()
         self._deliver()
         self._watched = {}
         if error is None:
@@ -117,7 +107,7 @@ class _ImageListener(Listener):
         typed = Path(os.path.abspath(given))
         return typed.relative_to(self._out) if self._out in typed.parents else given
 
-    def look(self) -> None:
+    def _look(self) -> None:
         if self._is_looking:  # A signal handler is taking a snapshot.
             return
         self._is_looking = True
@@ -139,7 +129,7 @@ class _ImageListener(Listener):
             if before != self._read[path]:
                 picture = image_file.checked(data)
                 self._ready.setdefault(tag, {})[path] = picture
-                self.latest[tag] = os.path.relpath(path, self._out)
+                self._latest[tag] = os.path.relpath(path, self._out)
                 self._waiting.pop(path, None)
         except Exception as error:  # Pillow raises many kinds.
             self._waiting[path] = time.monotonic(), tag, str(error)

@@ -24,6 +24,7 @@ from . import foreign
 from .scalar_groups import ScalarGroups
 from .sharing import Share, share_or_own_run
 from .trials import Trials
+from .writer import BaseWriter
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
@@ -50,7 +51,7 @@ def _also_called(alias: str, name: str) -> Callable[[_Method], _Method]:
     return decorate
 
 
-class SummaryWriter:
+class SummaryWriter(BaseWriter):
     """Stands in for the writer of tensorboardX or tb_chainer, and resumes by step like `Writer`.
 
     The methods have tensorboardX's arguments, and also take Variables and CuPy arrays. A
@@ -386,20 +387,6 @@ class SummaryWriter:
             yield self
         finally:
             self._default_step, self._default_time = before
-
-    def flush(self) -> None:
-        """Makes what was written survive a power cut. A killed process loses nothing anyway."""
-        self._share.flush()
-
-    def close(self) -> None:
-        """Lets go of the folder, as `Writer.close` does. Adding more after this is a new start."""
-        self._share.close(self._share.current_error())
-
-    def __enter__(self) -> SummaryWriter:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._share.close(error)
 
     def _add(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any, Mapping, TypeVar
 
 from ..._base.files import local_path
 from ..._base.numbers import MAX_STEP, whole_step
@@ -16,8 +16,33 @@ from .sharing import Share
 if TYPE_CHECKING:
     import chainer
 
+_Self = TypeVar("_Self")
 
-class Writer:
+
+class BaseWriter:
+    """How `Writer` and `SummaryWriter` end."""
+
+    _share: Share
+
+    def flush(self) -> None:
+        """Makes what was written survive a power cut, and not only a kill. Closing does so too."""
+        self._share.flush()
+
+    def close(self) -> None:
+        """Releases the folder. Writing again after this is a new start.
+
+        Called while an exception is being handled, as in ``finally``, it marks the run as failed.
+        """
+        self._share.close(self._share.current_error())
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._share.close(error)
+
+
+class Writer(BaseWriter):
     """Writes a run for TensorBoard from your own loop, and keeps it exact through restarts.
 
     Making one changes nothing on disk. If a snapshot is loaded into it, the folder goes back to
@@ -76,20 +101,3 @@ class Writer:
             saved = snapshots.load_state(serializer)
             if "place" in saved:
                 self._share.recorder.restore(RunState.from_json(saved["place"]))
-
-    def flush(self) -> None:
-        """Makes what was written survive a power cut, too. Saving and closing do the same."""
-        self._share.flush()
-
-    def close(self) -> None:
-        """Releases the folder. Writing again after this is a new start.
-
-        Called while an exception is being handled, as in ``finally``, it marks the run as failed.
-        """
-        self._share.close(self._share.current_error())
-
-    def __enter__(self) -> Writer:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._share.close(error)
