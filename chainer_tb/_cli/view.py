@@ -7,8 +7,7 @@ import argparse
 from .._view.logfiles.discovery import root_of
 from .._view.server.server import Server
 from .console import Console
-from .convert import add_conversion_options, converting
-from .converter import Converter
+from .convert import Converter, add_conversion_options, converting
 from .options import add_server_options, server_options
 
 

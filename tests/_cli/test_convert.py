@@ -8,7 +8,7 @@ import sys
 
 from chainer_tb import TensorboardReport
 from chainer_tb._cli.console import Console
-from chainer_tb._cli.converter import Converter
+from chainer_tb._cli.convert import Converter
 from chainer_tb._cli.main import parse
 
 import pytest

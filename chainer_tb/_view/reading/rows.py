@@ -1,4 +1,4 @@
-"""One row of the table of runs."""
+"""The rows of the table of runs, and which hyperparameters get a column."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import dataclasses
 from pathlib import PurePosixPath
 from typing import Any, Iterator, Sequence
 
+from ..._record.dashboards.hparams import RECORDED
 from .summary import RunSummary, TagSummary
 
 #: In the order in which they stand in for a tag that is given without its folder.
@@ -87,3 +88,34 @@ def rows_of(runs: Sequence[RunSummary]) -> Iterator[Row]:
             yield Row(str(above) if above.name else folder.parent.name, str(folder.parent), parts)
     for each in left.values():
         yield Row(each.run.name, str(each.run.home), {"": each})
+
+
+def hparam_columns(runs: list[dict[str, Any]]) -> list[str]:
+    """The user's hyperparameters that differ, then the recorded ones that do not repeat those."""
+    names = sorted({name for each in runs for name in each})
+    recorded = [name for name in names if name.startswith(f"{RECORDED}.")]
+    given = _differing(sorted({*names} - {*recorded}), runs)
+    with_recorded = [each for each in runs if not each.keys().isdisjoint(recorded)]
+
+    def cells(name: str) -> tuple[object, ...]:
+        return tuple(_meaning(each.get(name)) for each in with_recorded)
+
+    shown = set(map(cells, given))
+    return given + [name for name in _differing(recorded, runs) if cells(name) not in shown]
+
+
+def _differing(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
+    """A run that has none of the names says nothing about them."""
+    known = set(names)
+    runs = [each for each in runs if not known.isdisjoint(each)]
+    return [name for name in names if len({each.get(name) for each in runs}) > 1]
+
+
+def _meaning(value: object) -> object:
+    """The arguments "adam" and "1e-3" agree with the class Adam and the number 0.001."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        return value.casefold()

@@ -15,8 +15,7 @@ from typing import Any, Callable, Collection, NamedTuple, Sequence
 from ..._base.warnings import WarnOnce, listed
 from . import metrics
 from .health import judge
-from .hparam_columns import hparam_columns
-from .rows import Row, rows_of
+from .rows import Row, hparam_columns, rows_of
 from .runs import stored_runs
 from .snapshot_search import SnapshotSearch
 from .summary import RunSummary
