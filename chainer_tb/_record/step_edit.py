@@ -106,9 +106,8 @@ class StepEdit:
             is_before_training = first < training_from or first in self._marked
             if not is_before_training or any(self._keeps(number, key) for number in numbers):
                 self._losses[newest[key]] = None
-                self._moved[first].append(
-                    event if first in self._marked else contents.unmark(event)
-                )
+                moved = event if first in self._marked else contents.unmark(event)
+                self._moved[first].append(moved)
 
     def _renumber(self, gaps: set[int]) -> Boundary:
         end = self._end

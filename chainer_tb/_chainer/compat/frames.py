@@ -105,9 +105,7 @@ def constants_of(function: chainer.FunctionNode) -> list[Any]:
     if not type(function).__module__.startswith("chainer."):
         return []
     found = (getattr(function, name, None) for name in ("value", "class_weight"))
-    arrays = (
-        np.asarray(each) if isinstance(each, (float, np.floating)) else each for each in found
-    )
+    arrays = (np.asarray(v) if isinstance(v, (float, np.floating)) else v for v in found)
     return list(filter(is_array, arrays))
 
 

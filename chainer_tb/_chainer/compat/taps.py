@@ -158,6 +158,5 @@ class Taps:
 
 
 _patches: dict[tuple[int, str], _Patch] = {}
-after_fork(
-    Taps, lambda taps: setattr(taps, "lock", threading.RLock())
-)  # A thread may have held it.
+# Another thread may have held the lock.
+after_fork(Taps, lambda taps: setattr(taps, "lock", threading.RLock()))

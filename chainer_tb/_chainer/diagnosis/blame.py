@@ -62,9 +62,7 @@ class Blame:
     def _first_cause(self) -> Diagnosis:
         watch = self._watch
         loss = next((each for each in watch.losses if each.badness), None)
-        spoilt = next(
-            ((e, next(iter(e.weights.bad))) for e in watch.checkpoints if e.weights.bad), None
-        )
+        spoilt = next(((e, path) for e in watch.checkpoints for path in e.weights.bad), None)
         if loss is not None and not self._obstacle:
             return self._of_array(loss)
         if spoilt is not None and (loss is None or spoilt[0].moment is Moment.BEFORE_OPTIMIZER):
@@ -78,9 +76,8 @@ class Blame:
         reader = worsener = None
         while True:
             step = found.maker
-            earlier = worst(found.parts or ()) or (
-                step and (worst(step.gradients) or worst(step.inputs))
-            )
+            inputs = step and (worst(step.gradients) or worst(step.inputs))
+            earlier = worst(found.parts or ()) or inputs
             if not earlier:
                 break
             if step is not None:
@@ -91,17 +88,14 @@ class Blame:
         facts = _facts_of(reader, "first read by")
         if found.parameter is not None:
             path = found.parameter
-            spoilt = next(
-                (each for each in self._watch.checkpoints if path in each.weights.bad), None
-            )
+            spoilt = next((e for e in self._watch.checkpoints if path in e.weights.bad), None)
             if spoilt is None or not self._has_stepped(spoilt.optimizer):
                 return self._of_weights_outside(path)._replace(facts=facts)
             return self._of_weights(spoilt, path)
         if found.parts is not None:
             cause = f"{_UNKNOWN}: it was in a gradient, but no backward step made it."
-            return Diagnosis(
-                cause, "Check the gradient that you set, and the loss scale.", facts, True
-            )
+            advice = "Check the gradient that you set, and the loss scale."
+            return Diagnosis(cause, advice, facts, True)
         return self._of_input(found, reader, worsener)._replace(facts=facts)
 
     def _of_function(self, step: Step, made: Range) -> Diagnosis:
@@ -136,9 +130,8 @@ class Blame:
             advice = f"Check your NumPy code, and {example}, which is not finite either."
             return Diagnosis(f"{_UNKNOWN}: {cause}.", advice)
         if found.badness == 1 and worsener is not None:
-            cause = (
-                f"{_name(worsener.place)} turned the -Inf of a mask or other array into NaN or Inf."
-            )
+            name = _name(worsener.place)
+            cause = f"{name} turned the -Inf of a mask or other array into NaN or Inf."
             return Diagnosis(cause, "Check for a row that is all masked, or use -1e9 for -Inf.")
         before = worst(watch.flow.made[: found.earlier])
         if before is not None and before.badness > 1:

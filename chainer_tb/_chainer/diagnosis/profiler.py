@@ -172,9 +172,8 @@ class Profiler(Listener):
         times, self._times, trainer = self._times, None, self.loop.trainer
         if times is not None and times.updates:
             self._trace = times.trace()
-            if not reporting.is_wanted(trainer, GRAPH_KEY) and reporting.is_wanted(
-                trainer, _TIMINGS
-            ):
+            has_graph = not reporting.is_wanted(trainer, GRAPH_KEY)
+            if has_graph and reporting.is_wanted(trainer, _TIMINGS):
                 reporting.deliver(trainer, {_TIMINGS: Timings(times.nodes())})
 
     def _tell(self, is_last: bool) -> None:

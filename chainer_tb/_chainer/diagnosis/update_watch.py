@@ -74,14 +74,12 @@ class Model:
             for name, each in self.optimizers.items()
         }
         self.ends_with_optimizer = internals.ends_with_optimizer(trainer.updater)
-        self._normalizers = [
-            (path, link) for path, link in self.paths.links.items() if hasattr(link, "avg_var")
-        ]
+        links = self.paths.links.items()
+        self._normalizers = [(path, link) for path, link in links if hasattr(link, "avg_var")]
 
     def weights(self, optimizer: str) -> CheckedArrays:
-        return CheckedArrays(
-            (path, arrays.raw_array_of(p)) for path, p in self.parameters[optimizer]
-        )
+        named = self.parameters[optimizer]
+        return CheckedArrays((path, arrays.raw_array_of(each)) for path, each in named)
 
     def gradients(self, optimizer: str, only: Any = None) -> CheckedArrays:
         """Those that the optimizer uses, or that of them whose paths are in `only`."""

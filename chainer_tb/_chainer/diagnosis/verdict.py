@@ -49,9 +49,8 @@ def verdict_of(
     name, detail, advice = _describe(trainer, owner, parts, whole, trace)
     figure = f"{share:.0%} of the time{detail}."
     if share < _BOTTLENECK:
-        return Verdict(
-            owner, share, f"There is no one bottleneck. The most goes to {name}: {figure}"
-        )
+        finding = f"There is no one bottleneck. The most goes to {name}: {figure}"
+        return Verdict(owner, share, finding)
     if is_on_gpu and owner.startswith("extensions/"):
         figure += " On a GPU, that may include waiting for the update's last kernels."
     finding = f"The bottleneck is {name}: {figure}"
@@ -94,9 +93,8 @@ def _describe_model(
     backward = _part_of(parts, BACKWARD, trace.backward, trace)
     if forward + backward >= _LINK * whole:
         direction = "forward" if forward >= backward else "backward"
-        detail = (
-            f", and {(forward + backward) / whole:.0%} is in {trace.link}, mostly its {direction}"
-        )
+        share = (forward + backward) / whole
+        detail = f", and {share:.0%} is in {trace.link}, mostly its {direction}"
         return name, detail, "The tables on the page profile/links show which functions."
     if 2 * (trace.parts[FORWARD] + trace.parts[BACKWARD]) < parts[FORWARD] + parts[BACKWARD]:
         return name, "", "The traced updates were much quicker, so the slow place is not known."

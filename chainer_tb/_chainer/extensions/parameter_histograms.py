@@ -58,9 +58,8 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
 
     def initialize(self, trainer: Trainer) -> None:
         require_report(trainer, self)
-        paths = [
-            name + path for name, link, _ in self._roots(trainer) for path, _ in link.namedparams()
-        ]
+        roots = self._roots(trainer)
+        paths = [name + path for name, link, _ in roots for path, _ in link.namedparams()]
         self._selection.warn_unmatched(paths, self._warn)
         self._has_run = trainer.updater.iteration > 0
 
@@ -77,9 +76,8 @@ class ParameterHistograms(chainer.training.Extension):  # type: ignore[misc]
         seen: set[int] = set()
         for name, link, was_skipped in self._roots(trainer):
             named = {name + path: parameter for path, parameter in link.namedparams()}
-            chosen = {
-                path for path in named if path in self._selection and id(named[path]) not in seen
-            }
+            unseen = (path for path in named if id(named[path]) not in seen)
+            chosen = {path for path in unseen if path in self._selection}
             seen.update(map(id, named.values()))
             wanted = (each for each in named.items() if self._norms or each[0] in chosen)
             measured = parameters.measure(wanted, self._warn, self._gradients, was_skipped)

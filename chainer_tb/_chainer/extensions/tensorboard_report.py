@@ -194,9 +194,7 @@ class TensorboardSink(Sink):
 
     def _make_recorder(self, folder: Path, enabled: bool) -> None:
         source, curves, trainer = self._source, self._curves, self._loop.trainer
-        policy = LogPolicy(
-            curves, lambda: source.report.log, lambda: trainer.elapsed_time, self._warn
-        )
+        policy = LogPolicy(curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
         self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
         self._recorder.configure(None, self._charts)
         self._configure()

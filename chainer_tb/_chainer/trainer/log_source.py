@@ -81,10 +81,8 @@ class LogSource:
         if key in _ALWAYS_LOGGED:
             return True
         value = trainer.observation.get(key)
-        is_scalar = (
-            np.isscalar(value) or isinstance(value, tuple) or getattr(value, "ndim", None) == 0
-        )
-        return is_scalar and internals.keeps_key(self.report, key)
+        is_scalar = np.isscalar(value) or getattr(value, "ndim", None) == 0
+        return (is_scalar or isinstance(value, tuple)) and internals.keeps_key(self.report, key)
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if not isinstance(self._argument, str):

@@ -65,9 +65,8 @@ class Throttle:
                 if rule.schedule(trainer):
                     rule.served = set()
             except Exception as error:
-                warn(
-                    rule.name, f"The trigger for the {rule.name} raised {error!r} and did not fire."
-                )
+                problem = f"The trigger for the {rule.name} raised {error!r} and did not fire."
+                warn(rule.name, problem)
 
     def note_served(self, keys: list[str]) -> None:
         """These keys have had their value since the last firing."""

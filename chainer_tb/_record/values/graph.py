@@ -69,9 +69,8 @@ class Timings(Value):
             micros = max(1, round(seconds * 1e6))
             # NodeExecStats: node_name, all_start_micros, all_end_rel_micros, memory.total_bytes.
             times = number_field(2, start) + number_field(5, micros)
-            parts.append(
-                field(2, field(1, name.encode()) + times + field(6, number_field(2, round(size))))
-            )
+            memory = field(6, number_field(2, round(size)))
+            parts.append(field(2, field(1, name.encode()) + times + memory))
             start += micros
         metadata = {"tag": tag, "run_metadata": field(1, field(1, b"".join(parts)))}
         body: bytes = Event(tagged_run_metadata=metadata).SerializeToString()

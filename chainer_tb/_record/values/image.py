@@ -85,9 +85,8 @@ class Image(Value):
             batches = [self._values(part, layout) for part in parts]
             value_range = ranges.checked(self._value_range, pixels.usual_range(parts[0]))
             ranges.note_clipping([batch for batch, _ in batches], value_range, note)
-            pictures = [
-                each for batch, _ in batches for each in pixels.to_bytes(batch, value_range)
-            ]
+            in_bytes = (pixels.to_bytes(batch, value_range) for batch, _ in batches)
+            pictures = [each for batch in in_bytes for each in batch]
             pictures = [pixels.from_bgr(each) for each in pictures] if self._bgr else pictures
 
         def for_each(given: Any, name: str) -> Any:

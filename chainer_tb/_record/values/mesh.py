@@ -68,9 +68,8 @@ class Mesh(Value):
                 name=tag, content_type=part, json_config=config, shape=array.shape
             )
             content = data.SerializeToString() + components
-            values.append(
-                encoding.plugin_value(f"{tag}_{part}", "mesh", float_tensor(array), content)
-            )
+            tensor = float_tensor(array)
+            values.append(encoding.plugin_value(f"{tag}_{part}", "mesh", tensor, content))
         return encoding.summary_body(*values)
 
 

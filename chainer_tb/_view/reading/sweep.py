@@ -107,9 +107,8 @@ class Sweep:
         if choice is not None:
             key = choice.tag
             if choice.doubt:
-                guesses["by"] = f"{choice.doubt}. Ranking by {key!r} is a guess" + (
-                    f", beside {listed(choice.others)}." if choice.others else "."
-                )
+                beside = f", beside {listed(choice.others)}" if choice.others else ""
+                guesses["by"] = f"{choice.doubt}. Ranking by {key!r} is a guess{beside}."
         if key is None or not any(row.find(key) for row in self._rows):
             key, direction, problem = None, None, _say_what_there_is(by, uses)
         elif direction is None:

@@ -96,9 +96,8 @@ class Overview:
         loaded = self._loaded([each.run.folder for row in rows for each in row.parts.values()])
         described = []
         for row in rows:
-            runs = [
-                loaded[each.run.folder] for each in row.parts.values() if each.run.folder in loaded
-            ]
+            folders = (each.run.folder for each in row.parts.values())
+            runs = [loaded[folder] for folder in folders if folder in loaded]
             described.append(
                 {
                     "name": row.run,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import pkgutil
 import threading
 import time
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 from tensorboard import context
 from tensorboard.backend import http_util
@@ -36,7 +36,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         self._setup, self._started = setup, time.monotonic()
         self._provider, self._logdir = tensorboard.data_provider, tensorboard.flags.logdir
         self._overview = Overview([Path(folder) for folder in setup.folders], self._loaded)
-        self._real_path = functools.lru_cache(maxsize=None)(os.path.realpath)
+        self._real_path = lru_cache(maxsize=None)(os.path.realpath)
 
     def is_active(self) -> bool:
         return True
@@ -45,9 +45,7 @@ class RunsPlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         return base_plugin.FrontendMetadata(es_module_path="/runs.js", tab_name="Runs")
 
     def get_plugin_apps(self) -> dict[str, Any]:
-        routes: dict[str, Callable[[Any], Any]] = {
-            f"/{name}": functools.partial(_serve_file, name) for name in _FILES
-        }
+        routes: dict[str, Any] = {f"/{name}": partial(_serve_file, name) for name in _FILES}
         routes.update({"/summary": self._serve_summary, "/table": self._serve_table})
         return {route: wrappers.Request.application(serve) for route, serve in routes.items()}
 
