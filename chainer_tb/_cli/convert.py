@@ -21,6 +21,9 @@ from .._view.logfiles.parsing import BadFileError, NotALogError
 from . import options
 from .console import Console
 
+_OUTCOMES = ("converted", "unchanged", "skipped", "failed")
+_PAUSE_SECONDS = 1.0
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_conversion_options(parser)
@@ -30,25 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
-    parser.add_argument(
-        "--out",
-        type=options.path,
-        metavar="DIR",
-        help="mirror the tree here instead of writing into it",
-    )
+    text = "mirror the tree here instead of writing into it"
+    parser.add_argument("--out", type=options.path, metavar="DIR", help=text)
     options.add_entries(parser)
-    parser.add_argument(
-        "--step",
-        choices=["iteration", "epoch"],
-        default="iteration",
-        help="the x axis (default: iteration)",
-    )
-    parser.add_argument(
-        "--log-name",
-        action="append",
-        metavar="NAME",
-        help=f"a name or glob pattern of logs; may be repeated (default: {', '.join(LOG_NAMES)})",
-    )
+    text = "the x axis (default: iteration)"
+    parser.add_argument("--step", choices=["iteration", "epoch"], default="iteration", help=text)
+    text = f"a name or glob pattern of logs; may be repeated (default: {', '.join(LOG_NAMES)})"
+    parser.add_argument("--log-name", action="append", metavar="NAME", help=text)
 
 
 def converting(
@@ -76,14 +67,9 @@ def _convert(args: argparse.Namespace, converter: Converter, console: Console) -
         converter.follow()
     elif not found:
         names = " or ".join(args.log_name or LOG_NAMES)
-        console.problem(
-            "warning", root_of(args.paths), f"no file is called {names}; see --log-name"
-        )
+        problem = f"no file is called {names}; see --log-name"
+        console.problem("warning", root_of(args.paths), problem)
     return 0
-
-
-_OUTCOMES = ("converted", "unchanged", "skipped", "failed")
-_PAUSE_SECONDS = 1.0
 
 
 class Converter:

@@ -42,23 +42,16 @@ def entries(args: argparse.Namespace) -> list[str] | None:
 def add_server_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address (default: 127.0.0.1)")
     parser.add_argument("--port", type=int, help="the port (default: 6006, or a free one)")
-    parser.add_argument(
-        "--samples",
-        type=_samples,
-        action="append",
-        default=[],
-        metavar="KIND=N",
-        help="how many steps of a tag to serve; may be repeated "
-        f"(default: {','.join(f'{kind}={count}' for kind, count in SAMPLES.items())})",
-    )
-    parser.add_argument(
-        "--no-browser", dest="browser", action="store_false", help="only print the URL"
-    )
+    usual = ",".join(f"{kind}={count}" for kind, count in SAMPLES.items())
+    text = f"how many steps of a tag to serve; may be repeated (default: {usual})"
+    parser.add_argument("--samples", type=_samples, action="append", metavar="KIND=N", help=text)
+    text = "only print the URL"
+    parser.add_argument("--no-browser", dest="browser", action="store_false", help=text)
 
 
 def server_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `launch`."""
-    samples = {kind: count for group in args.samples for kind, count in group.items()}
+    samples = {kind: count for group in args.samples or () for kind, count in group.items()}
     return {"host": args.host, "port": args.port, "open_browser": args.browser, "samples": samples}
 
 

@@ -40,19 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"These go to Python: {' '.join(f'-{each}' for each in _SWITCHES + _VALUED)}"
     for flag, text in _FLAGS.items():
         parser.add_argument(f"--{flag.replace('_', '-')}", action="store_true", help=text)
-    parser.add_argument(
-        "--every",
-        type=_period,
-        metavar="N",
-        help="iterations between histograms or profiles (default: an epoch, and sooner at first)",
-    )
-    parser.add_argument(
-        "--images",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="show the pictures that the script saves, such as 'preview/*.png'; may be repeated",
-    )
+    text = "iterations between histograms or profiles (default: an epoch, and sooner at first)"
+    parser.add_argument("--every", type=_period, metavar="N", help=text)
+    text = "show the pictures that the script saves, such as 'preview/*.png'; may be repeated"
+    parser.add_argument("--images", action="append", default=[], metavar="GLOB", help=text)
     add_server_options(parser)
     hidden: dict[str, Any] = {"dest": "python", "default": [], "help": argparse.SUPPRESS}
     for letter in _SWITCHES:

@@ -23,13 +23,8 @@ from .notifier import Notifier
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
     options.add_ranking(parser)
-    parser.add_argument(
-        "--notify",
-        action="append",
-        default=[],
-        metavar="URL",
-        help="an Apprise URL that hears when a run ends or stalls; may be repeated",
-    )
+    text = "an Apprise URL that hears when a run ends or stalls; may be repeated"
+    parser.add_argument("--notify", action="append", default=[], metavar="URL", help=text)
     parser.set_defaults(execute=lambda args: Console().guard(_watch, args))
 
 
