@@ -72,20 +72,12 @@ class SummaryWriter(BaseWriter):
     """
 
     def __init__(
-        self,
-        logdir: str | os.PathLike[str] | None = None,
-        comment: str = "",
-        purge_step: int | None = None,
-        max_queue: int = 10,
-        flush_secs: int = 120,
-        filename_suffix: str = "",
-        write_to_disk: bool = True,
-        log_dir: str | os.PathLike[str] | None = None,
-        comet_config: object = None,
-        *,
-        graph: object = None,
-        **kwargs: object,
-    ) -> None:
+        self, logdir: str | os.PathLike[str] | None = None, comment: str = "",
+        purge_step: int | None = None, max_queue: int = 10, flush_secs: int = 120,
+        filename_suffix: str = "", write_to_disk: bool = True,
+        log_dir: str | os.PathLike[str] | None = None, comet_config: object = None, *,
+        graph: object = None, **kwargs: object,
+    ) -> None:  # fmt: skip
         name = f"{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
         given = logdir or log_dir or os.path.join("runs", name)
         folder = local_path(given, "logdir").resolve()
@@ -109,23 +101,15 @@ class SummaryWriter(BaseWriter):
 
     @_also_called("name", "tag")
     def add_scalar(
-        self,
-        tag: str,
-        scalar_value: Any,
-        global_step: Any = None,
-        walltime: float | None = None,
-        display_name: str = "",
-        summary_description: str = "",
-    ) -> None:
+        self, tag: str, scalar_value: Any, global_step: Any = None, walltime: float | None = None,
+        display_name: str = "", summary_description: str = "",
+    ) -> None:  # fmt: skip
         self._add({tag: foreign.scalar(scalar_value)}, global_step, walltime)
 
     def add_scalars(
-        self,
-        main_tag: str,
-        tag_scalar_dict: Mapping[str, Any],
-        global_step: Any = None,
+        self, main_tag: str, tag_scalar_dict: Mapping[str, Any], global_step: Any = None,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         """Writes ``main_tag/key`` in this run, and overlays them in Custom Scalars."""
         values, chart = self._groups.add(main_tag, tag_scalar_dict, global_step, walltime)
         self._add(values, global_step, walltime)
@@ -134,97 +118,56 @@ class SummaryWriter(BaseWriter):
 
     @_also_called("name", "tag")
     def add_histogram(
-        self,
-        tag: str,
-        values: Any,
-        global_step: Any = None,
-        bins: Any = "tensorflow",
-        walltime: float | None = None,
-        max_bins: int | None = None,
-    ) -> None:
+        self, tag: str, values: Any, global_step: Any = None, bins: Any = "tensorflow",
+        walltime: float | None = None, max_bins: int | None = None,
+    ) -> None:  # fmt: skip
         self._add({tag: lambda: foreign.histogram(values, bins)}, global_step, walltime)
 
     def add_histogram_raw(
-        self,
-        tag: str,
-        min: float,
-        max: float,
-        num: int,
-        sum: float,
-        sum_squares: float,
-        bucket_limits: Any,
-        bucket_counts: Any,
-        global_step: Any = None,
+        self, tag: str, min: float, max: float, num: int, sum: float, sum_squares: float,
+        bucket_limits: Any, bucket_counts: Any, global_step: Any = None,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         value = foreign.RawHistogram(bucket_limits, bucket_counts, min, max, sum, sum_squares)
         self._add({tag: value}, global_step, walltime)
 
     def add_image(
-        self,
-        tag: str,
-        img_tensor: Any,
-        global_step: Any = None,
-        walltime: float | None = None,
+        self, tag: str, img_tensor: Any, global_step: Any = None, walltime: float | None = None,
         dataformats: str = "CHW",
-    ) -> None:
+    ) -> None:  # fmt: skip
         """A batch needs no other `dataformats`."""
         self._add({tag: lambda: foreign.image(img_tensor, dataformats)}, global_step, walltime)
 
     def add_images(
-        self,
-        tag: str,
-        img_tensor: Any,
-        global_step: Any = None,
-        walltime: float | None = None,
+        self, tag: str, img_tensor: Any, global_step: Any = None, walltime: float | None = None,
         dataformats: str = "NCHW",
-    ) -> None:
+    ) -> None:  # fmt: skip
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
     def add_image_with_boxes(
-        self,
-        tag: str,
-        img_tensor: Any,
-        box_tensor: Any,
-        global_step: Any = None,
-        walltime: float | None = None,
-        dataformats: str = "CHW",
-        labels: Any = None,
-        **kwargs: Any,
-    ) -> None:
+        self, tag: str, img_tensor: Any, box_tensor: Any, global_step: Any = None,
+        walltime: float | None = None, dataformats: str = "CHW", labels: Any = None, **kwargs: Any,
+    ) -> None:  # fmt: skip
         """Boxes are ``(x_min, y_min, x_max, y_max)``, unlike those of `Image`."""
         image = functools.partial(foreign.image, img_tensor, dataformats, box_tensor, labels)
         self._add({tag: image}, global_step, walltime)
 
     def add_figure(
-        self,
-        tag: str,
-        figure: Any,
-        global_step: Any = None,
-        close: bool = True,
+        self, tag: str, figure: Any, global_step: Any = None, close: bool = True,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self._add({tag: Figure(figure, close=close)}, global_step, walltime)
 
     def add_video(
-        self,
-        tag: str,
-        vid_tensor: Any,
-        global_step: Any = None,
-        fps: float = 4,
-        walltime: float | None = None,
-        dataformats: str = "NTCHW",
-    ) -> None:
+        self, tag: str, vid_tensor: Any, global_step: Any = None, fps: float = 4,
+        walltime: float | None = None, dataformats: str = "NTCHW",
+    ) -> None:  # fmt: skip
         self._add({tag: lambda: foreign.video(vid_tensor, fps, dataformats)}, global_step, walltime)
 
     def add_audio(
-        self,
-        tag: str,
-        snd_tensor: Any,
-        global_step: Any = None,
-        sample_rate: int = 44100,
+        self, tag: str, snd_tensor: Any, global_step: Any = None, sample_rate: int = 44100,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self._add({tag: Audio(snd_tensor, sample_rate)}, global_step, walltime)
 
     def add_text(
@@ -234,44 +177,25 @@ class SummaryWriter(BaseWriter):
         self._add({tag: Text(text_string, markdown=True)}, global_step, walltime)
 
     def add_embedding(
-        self,
-        mat: Any,
-        metadata: Any = None,
-        label_img: Any = None,
-        global_step: Any = None,
-        tag: str = "default",
-        metadata_header: Sequence[str] | None = None,
-    ) -> None:
+        self, mat: Any, metadata: Any = None, label_img: Any = None, global_step: Any = None,
+        tag: str = "default", metadata_header: Sequence[str] | None = None,
+    ) -> None:  # fmt: skip
         embedding = functools.partial(foreign.embedding, mat, metadata, label_img, metadata_header)
         self._add({tag: embedding}, global_step)
 
     def add_pr_curve(
-        self,
-        tag: str,
-        labels: Any,
-        predictions: Any,
-        global_step: Any = None,
-        num_thresholds: int = 127,
-        weights: Any = None,
-        walltime: float | None = None,
-    ) -> None:
+        self, tag: str, labels: Any, predictions: Any, global_step: Any = None,
+        num_thresholds: int = 127, weights: Any = None, walltime: float | None = None,
+    ) -> None:  # fmt: skip
         curve = foreign.WeightedPRCurve(labels, predictions, num_thresholds, weights)
         self._add({tag: curve}, global_step, walltime)
 
     def add_pr_curve_raw(
-        self,
-        tag: str,
-        true_positive_counts: Any,
-        false_positive_counts: Any,
-        true_negative_counts: Any,
-        false_negative_counts: Any,
-        precision: Any,
-        recall: Any,
-        global_step: Any = None,
-        num_thresholds: int = 127,
-        weights: Any = None,
+        self, tag: str, true_positive_counts: Any, false_positive_counts: Any,
+        true_negative_counts: Any, false_negative_counts: Any, precision: Any, recall: Any,
+        global_step: Any = None, num_thresholds: int = 127, weights: Any = None,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         """Precision and recall follow from the counts."""
         curve = PRCurve(
             tp=true_positive_counts,
@@ -282,27 +206,19 @@ class SummaryWriter(BaseWriter):
         self._add({tag: curve}, global_step, walltime)
 
     def add_mesh(
-        self,
-        tag: str,
-        vertices: Any,
-        colors: Any = None,
-        faces: Any = None,
-        config_dict: Mapping[str, Any] | None = None,
-        global_step: Any = None,
+        self, tag: str, vertices: Any, colors: Any = None, faces: Any = None,
+        config_dict: Mapping[str, Any] | None = None, global_step: Any = None,
         walltime: float | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         mesh = functools.partial(foreign.mesh, vertices, faces, colors, config_dict)
         self._add({tag: mesh}, global_step, walltime)
 
     @_also_called("last_var", "model")
     @_also_called("model", "input_to_model")
     def add_graph(
-        self,
-        model: Any,
-        input_to_model: Any = None,
-        verbose: bool = False,
+        self, model: Any, input_to_model: Any = None, verbose: bool = False,
         use_strict_trace: bool = True,
-    ) -> None:
+    ) -> None:  # fmt: skip
         """Shows a graph. It replaces the run's earlier one.
 
         ``add_graph(model, x)`` runs a link once, in test mode. ``add_graph([loss])`` walks back
@@ -321,24 +237,18 @@ class SummaryWriter(BaseWriter):
             self._add(_models().histograms_of(last_var, model, pattern, self._warn), global_step)
 
     def add_all_variable_images(
-        self,
-        last_var: Any,
-        exclude_params: bool = True,
-        global_step: Any = None,
+        self, last_var: Any, exclude_params: bool = True, global_step: Any = None,
         pattern: str = ".*",
-    ) -> None:
+    ) -> None:  # fmt: skip
         """Shows the arrays behind some Variables. A `name_scope` keeps those made inside it."""
         if self._enabled:
             pictures = _models().pictures_of(last_var, not exclude_params, pattern, self._warn)
             self._add(pictures, global_step)
 
     def add_hparams(
-        self,
-        hparam_dict: Mapping[str, Any],
-        metric_dict: Mapping[str, Any],
-        name: str | None = None,
-        global_step: Any = None,
-    ) -> None:
+        self, hparam_dict: Mapping[str, Any], metric_dict: Mapping[str, Any],
+        name: str | None = None, global_step: Any = None,
+    ) -> None:  # fmt: skip
         """Adds to this run. A later trial, or a `name`, makes a run inside this one."""
         if not self._enabled:
             return
@@ -389,12 +299,9 @@ class SummaryWriter(BaseWriter):
             self._default_step, self._default_time = before
 
     def _add(
-        self,
-        values: Mapping[str, Any],
-        step: Any,
-        walltime: float | None = None,
+        self, values: Mapping[str, Any], step: Any, walltime: float | None = None,
         share: Share | None = None,
-    ) -> None:
+    ) -> None:  # fmt: skip
         if not self._enabled:
             return
         step = self._default_step if step is None else step
