@@ -6,7 +6,7 @@ import contextlib
 import logging
 import re
 import time
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 from .._base.extras import import_extra
 
@@ -18,11 +18,12 @@ _MARKUP = re.compile(r"[@!#](?=[^\s>]*(?:>|\|))|@(?=everyone|here|channel|all\b)
 
 
 class _Recipient:
-    def __init__(self, apprise: Any, url: str, number: int) -> None:
+    def __init__(self, url: str, number: int) -> None:
         self.name = f"--notify number {number}"
         self.lines: list[str] = []
         self.retry_at, self.wait = 0.0, _FIRST_RETRY
-        self._client = apprise.Apprise()
+        self._client = import_extra("apprise").Apprise()
+        logging.getLogger("apprise").disabled = True  # It logs URLs.
         is_valid = False
         with contextlib.suppress(Exception):
             is_valid = self._client.add(url)
@@ -51,7 +52,7 @@ class Notifier:
 
     def __init__(self, urls: Sequence[str], warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._recipients = [_Recipient(_apprise(), url, n) for n, url in enumerate(urls, 1)]
+        self._recipients = [_Recipient(url, n) for n, url in enumerate(urls, 1)]
         self._first_at: float | None = None
         self._last_at = 0.0
 
@@ -73,9 +74,3 @@ class Notifier:
                 plan = "It is lost" if is_last_call else f"It is tried again in {each.wait} s"
                 self._warn(f"A message to {each.name} was not delivered. {plan}.")
                 each.retry_at, each.wait = now + each.wait, min(2 * each.wait, _MAX_RETRY)
-
-
-def _apprise() -> Any:
-    apprise = import_extra("apprise")
-    logging.getLogger("apprise").disabled = True  # It logs URLs.
-    return apprise

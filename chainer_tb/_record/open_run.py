@@ -171,11 +171,8 @@ class Run:
 
     def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
         """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
-        self.revise(
-            lambda _, event: contents.without(
-                event, lambda k: is_dropped(k, encoding.step_of(event))
-            )
-        )
+        step_of, without = encoding.step_of, contents.without
+        self.revise(lambda _, event: without(event, lambda key: is_dropped(key, step_of(event))))
 
     def add(
         self, step: int, when: float, values: Values, marked: AbstractSet[str] = frozenset()

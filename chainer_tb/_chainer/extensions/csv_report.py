@@ -58,7 +58,7 @@ class CSVSink(Sink):
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
         self._path = (local_path(loop.trainer.out, "The trainer's out") / self._filename).absolute()
-        self._source, self._enabled = source, enabled
+        super().prepare(loop, source, enabled)
         if enabled:
             check_table(self._path)
 

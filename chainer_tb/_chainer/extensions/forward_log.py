@@ -11,7 +11,6 @@ from chainer.training.extensions import LogReport
 from ..._base.selection import Selection
 from ..trainer.log_follower import LogExtension, LogFollower, Sink
 from ..trainer.log_source import LogSource
-from ..trainer.loop import Loop
 
 
 class ForwardLog(LogExtension):
@@ -55,9 +54,6 @@ class CallbackSink(Sink):
         self._selection = selection
         self._sent = 0
         self._has_raised = False
-
-    def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
-        self._source, self._enabled = source, enabled
 
     def open(self) -> None:
         if self._enabled:

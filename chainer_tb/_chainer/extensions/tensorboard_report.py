@@ -163,7 +163,7 @@ class TensorboardSink(Sink):
                 loop.leave(notes, error)
             if is_open and not self._settings.is_complete:
                 self._recorder.configure(self._settings.hparams())
-            if is_open and (error is not None or self._reported.has_leftovers()):
+            if is_open and (error is not None or self._reported.inbox):
                 if error is not None and loop.has_updated:
                     with sparing(error):
                         self.end_iteration()

@@ -28,7 +28,7 @@ class Sink:
 
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
         """Raises if it could not write. It changes nothing, since a snapshot may yet be loaded."""
-        raise NotImplementedError
+        self._source, self._enabled = source, enabled
 
     def open(self) -> None:
         """Restores the state that was loaded. Without one, it begins a new run."""

@@ -29,8 +29,8 @@ class ReportedValues:
 
     def __init__(self, throttle: Throttle, warn: WarnOnce) -> None:
         self._throttle, self._warn = throttle, warn
-        self._inbox = reporting.Inbox(self._lacks)
-        self.has_work = bool(throttle) or self._inbox
+        self.inbox = reporting.Inbox(self._lacks)
+        self.has_work = bool(throttle) or self.inbox
         #: The snapshot was taken before the throttle had seen its iteration.
         self._is_behind = False
         self._polled_at: int | None = None
@@ -40,11 +40,11 @@ class ReportedValues:
     def attach(self, loop: Loop, recorder: Recorder, is_logged: Callable[[str], bool]) -> None:
         """`is_logged` says whether the log will have a key, which then wins."""
         self._loop, self._recorder, self._is_logged = loop, recorder, is_logged
-        reporting.set_inbox(loop.trainer, self._inbox, is_open=True)
+        reporting.set_inbox(loop.trainer, self.inbox, is_open=True)
 
     def detach(self) -> None:
-        self._inbox.clear()
-        reporting.set_inbox(self._loop.trainer, self._inbox, is_open=False)
+        self.inbox.clear()
+        reporting.set_inbox(self._loop.trainer, self.inbox, is_open=False)
         del self._recorder, self._is_logged
 
     def catch_up(self, state: RunState) -> None:
@@ -59,24 +59,21 @@ class ReportedValues:
     def notice_mistakes(self) -> None:
         for key, value in self._loop.trainer.observation.items():
             if isinstance(value, KINDS):  # A LogReport with `keys` has not looked at it.
-                self._inbox.setdefault(key, reporting.WRONG_REPORT)
+                self.inbox.setdefault(key, reporting.WRONG_REPORT)
 
     def end_iteration(self) -> None:
         iteration = self._loop.trainer.updater.iteration
         if self._throttle and self._loop.has_updated and self._polled_at != iteration:
             self._throttle.poll(self._loop.trainer, self._warn)
             self._polled_at = iteration
-        has_written = self._inbox and self._write(iteration, self._throttle.admit)
+        has_written = self.inbox and self._write(iteration, self._throttle.admit)
         if has_written and self._postscript[0] == iteration:
             state, name = self._recorder.checkpoint() or RunState(), self._postscript[1]
             self._recorder.update(lambda run: state.write_as_postscript(run.folder.path, name))
 
-    def has_leftovers(self) -> bool:
-        return bool(self._inbox)
-
     def write_leftovers(self, ours: dict[str, object]) -> None:
         """Writes what an unfinished iteration had reported, and `ours`, which is not throttled."""
-        self._inbox.update((key, reporting.Unthrottled(value)) for key, value in ours.items())
+        self.inbox.update((key, reporting.Unthrottled(value)) for key, value in ours.items())
         self._write(self._loop.step, self._throttle.is_due)
 
     def say_unserved(self) -> None:
@@ -99,7 +96,7 @@ class ReportedValues:
     def load(self, deserializer: chainer.Deserializer | None, saved: dict[str, Any]) -> None:
         self._is_behind = saved.get("unpolled", False)
         self._polled_at, self._postscript = None, (-1, "")
-        self._inbox.clear()
+        self.inbox.clear()
         if deserializer is not None:
             self._throttle.load(deserializer, saved.get("throttle", {}))
 
@@ -107,10 +104,10 @@ class ReportedValues:
         """Empties the inbox. Returns whether anything was due."""
         due = {
             key: value.value if isinstance(value, reporting.Unthrottled) else value
-            for key, value in self._inbox.items()
+            for key, value in self.inbox.items()
             if admit(key, value)
         }
-        self._inbox.clear()
+        self.inbox.clear()
         if due and self._recorder.is_enabled:
             self._recorder.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
         return bool(due)

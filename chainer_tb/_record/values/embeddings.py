@@ -105,4 +105,4 @@ def _sprite(images: Any, count: int, note: Note) -> tuple[bytes, list[int]]:
         fitted = [PIL.ImageOps.pad(pixels.to_pillow(picture), (cell, cell)) for picture in batch]
         batch = [np.asarray(picture).reshape(cell, cell, -1) for picture in fitted]
     sheet = pixels.grid(batch, side, gap=0, rows=side, most=_MAX_SPRITE_VALUES)
-    return pixels.save(pixels.to_pillow(sheet), compress_level=3), [cell, cell]
+    return pixels.png(sheet), [cell, cell]

@@ -48,7 +48,7 @@ class Figure(Value):
         drawn = [self._draw(figure) for figure in {id(each): each for each in figures}.values()]
         if len(drawn) != 1:
             sheet = pixels.grid([np.asarray(PIL.Image.open(io.BytesIO(png))) for png in drawn])
-            drawn = [pixels.save(pixels.to_pillow(sheet), compress_level=3)]
+            drawn = [pixels.png(sheet)]
         return pixels.image_body(tag, drawn[0])
 
     def _draw(self, figure: Any) -> bytes:

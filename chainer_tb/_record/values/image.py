@@ -71,7 +71,7 @@ class Image(Value):
 
     def _encode(self, tag: str, note: Note) -> bytes:
         sheet = pixels.grid(self._pictures(note), self._columns)
-        return pixels.image_body(tag, pixels.save(pixels.to_pillow(sheet), compress_level=3))
+        return pixels.image_body(tag, pixels.png(sheet))
 
     def _pictures(self, note: Note, most: int = pixels.MAX_VALUES) -> list[Array]:
         """Each picture as (H, W, C) bytes."""

@@ -58,4 +58,4 @@ class ImageFiles(Value):
         values = sum(4 * each.width * each.height for each in pictures)
         check_size("the grid", values, pixels.MAX_VALUES, "values")
         sheet = pixels.grid([np.asarray(each.convert("RGBA")) for each in pictures])
-        return pixels.image_body(tag, pixels.save(pixels.to_pillow(sheet), compress_level=3))
+        return pixels.image_body(tag, pixels.png(sheet))

@@ -100,6 +100,10 @@ def save(picture: PIL.Image.Image, file_format: str = "PNG", **options: Any) -> 
     return buffer.getvalue()
 
 
+def png(picture: Array) -> bytes:
+    return save(to_pillow(picture), compress_level=3)
+
+
 def image_body(tag: str, encoded: bytes) -> bytes:
     with PIL.Image.open(io.BytesIO(encoded)) as picture:
         image = Summary.Image(
