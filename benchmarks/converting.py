@@ -29,7 +29,7 @@ def run() -> None:
         show("converting 100,000 entries of 10 keys", long, "s")
         show("against 10,000 entries", times, "x", most=12)
         loading = ratio(*in_turns(timed(_convert, log, folder), timed(_load, log), rounds=3))
-        show("against json.load", loading, "x", most=3)
+        show("against json.load", loading, "x")
         memory = peak_megabytes(lambda: _convert(log, fresh_in=folder))
         show(f"its peak memory, for a file of {log.stat().st_size / 1e6:.0f} MB", memory, "MB")
         show("the peak memory of json.load", peak_megabytes(lambda: _load(log)), "MB")

@@ -46,8 +46,8 @@ def _against_add_scalar(log: list[dict[str, Any]]) -> None:
     )
     added = [with_it - without for with_it, without in zip(one_by_one, idle)]
     name = "5,000 entries of 20 keys, one an iteration: faster than add_scalar"
-    show(name, 100 * ratio(tenth, added), "x", least=100)
-    show("the same entries at once", 100 * ratio(tenth, at_once), "x", least=100)
+    show(name, 100 * ratio(tenth, added), "x")
+    show("the same entries at once", 100 * ratio(tenth, at_once), "x")
 
 
 def _long_logs(log: list[dict[str, Any]]) -> None:
@@ -79,7 +79,7 @@ def _loop() -> None:
     log = [{"iteration": i, "loss": 0.5} for i in range(5_000)]
     tenth, ours = in_turns(timed(_add_scalars, log), timed(write), rounds=11)
     show("Writer.write of one number", statistics.median(ours) / 50_000 * 1e6, "us")
-    show("faster than add_scalar by", 10 * ratio(tenth, ours), "x", least=10)
+    show("faster than add_scalar by", 10 * ratio(tenth, ours), "x")
 
 
 def _add_scalars(log: list[dict[str, Any]]) -> None:

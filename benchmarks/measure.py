@@ -121,15 +121,12 @@ def peak_megabytes(action: Callable[[], object]) -> float:
         tracemalloc.stop()
 
 
-def show(
-    name: str, value: float, unit: str, least: float | None = None, most: float | None = None
-) -> None:
+def show(name: str, value: float, unit: str, most: float | None = None) -> None:
+    """Give `most` only for what the processor does not decide: bytes, memory and growth."""
     verdict = ""
-    if least is not None or most is not None:
-        met = (least is None or value >= least) and (most is None or value <= most)
-        target = f"at least {least:g}" if most is None else f"at most {most:g}"
-        verdict = f"{'meets' if met else 'MISSES'} {target}"
-        if not met:
+    if most is not None:
+        verdict = f"{'meets' if value <= most else 'MISSES'} at most {most:g}"
+        if not value <= most:
             missed.append(name)
     print(f"{name:<66}{value:>9.3g} {unit:<4}{verdict}", flush=True)
 

@@ -44,11 +44,11 @@ def run() -> None:
             rounds=3,
         )
     ours = statistics.median(alone)
-    show("share of training in TensorboardReport", ours - _share(_Nothing()), "%", most=0.3)
+    show("share of training in TensorboardReport", ours - _share(_Nothing()), "%")
     views = chainer_tb.ParameterHistograms(), chainer_tb.ModelGraph()
     both = _share(chainer_tb.TensorboardReport(), *views) - ours
     show("in ParameterHistograms and ModelGraph", both, "%")
-    show("in --images, with 10,000 old files", statistics.median(with_images) - ours, "%", most=1)
+    show("in --images, with 10,000 old files", statistics.median(with_images) - ours, "%")
     _diagnosis()
 
 
@@ -79,10 +79,10 @@ def _diagnosis() -> None:
     whole = float(np.median(times["whole"].sum(axis=1))) * _RUN / _ROUND
     added = {name: total(name) / whole for name in kinds}
     show("an iteration", 1000 * whole / _RUN, "ms")
-    for name, most in zip(kinds, (1, 10, None, 0.3)):
-        show(f"added by {name}", 100 * abs(added[name]), "%", most=most)
+    for name in kinds:
+        show(f"added by {name}", 100 * abs(added[name]), "%")
     against = added["NonFiniteReport"] / added["Chainer's debug mode"]
-    show("NonFiniteReport against the debug mode", against, "x", most=0.55)
+    show("NonFiniteReport against the debug mode", against, "x")
 
 
 def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:

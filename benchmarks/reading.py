@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -35,8 +36,9 @@ from measure import (
 
 
 def run() -> None:
-    _against_tbparse("our", _write_ours, 100_000, least=70)
-    _against_tbparse("tensorboardX's", _write_theirs, 50_000, least=30)
+    _start_up()
+    _against_tbparse("our", _write_ours, 100_000)
+    _against_tbparse("tensorboardX's", _write_theirs, 50_000)
     with scratch() as folder:
         sound = chainer_tb.Audio(np.zeros(2_500_000, np.int16))
         with chainer_tb.Writer(folder) as writer:
@@ -50,9 +52,28 @@ def run() -> None:
             write_log(folder / f"run_{number}" / "log", 100)
         for what in ("logs", "runs"):
             taken = seconds(lambda: command("compare", folder, "--by", "main/metric_0"), repeat=1)
-            show(f"comparing 1,000 {what} of 100 entries", taken, "s", most=10)
+            show(f"comparing 1,000 {what} of 100 entries", taken, "s")
             command("convert", folder)
-        show("a core's time, to watch them while nothing happens", _idle_share(folder), "%", most=5)
+        show("a core's time, to watch them while nothing happens", _idle_share(folder), "%")
+
+
+def _start_up() -> None:
+    """Whole processes, against one that only imports what every reader needs."""
+
+    def python(*words: object) -> Callable[[], float]:
+        return timed(subprocess.check_output, [sys.executable, *map(str, words)])
+
+    with scratch() as folder:
+        _write_ours(folder, 100)
+        imports, version, compare = in_turns(
+            python("-c", "import numpy, tensorboardX"),
+            python("-m", "chainer_tb", "--version"),
+            python("-m", "chainer_tb", "compare", folder, "--by", "epoch", "--direction", "max"),
+            rounds=21,
+        )
+    show("chainer-tb --version", statistics.median(version), "s")
+    show("chainer-tb compare of one small run", statistics.median(compare), "s")
+    show("against importing NumPy and tensorboardX", ratio(compare, imports), "x")
 
 
 def _idle_share(folder: Path) -> float:
@@ -70,7 +91,7 @@ def _idle_share(folder: Path) -> float:
             process.terminate()
 
 
-def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int, least: int) -> None:
+def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int) -> None:
     with scratch() as folder:
         for count in size // 10, size:
             write(folder / str(count), count)
@@ -81,7 +102,7 @@ def _against_tbparse(whose: str, write: Callable[[Path, int], None], size: int, 
         faster = ratio(*in_turns(theirs, timed(chainer_tb.read, short), rounds=3))
     show(f"reading {size:,} entries of 20 keys from {whose} files", long, "s")
     show("against a tenth of them", times, "x", most=12)
-    show("that tenth, faster than tbparse by", faster, "x", least=least)
+    show("that tenth, faster than tbparse by", faster, "x")
 
 
 def _user_time_to_read(folder: Path) -> float:

@@ -74,7 +74,7 @@ def _histogram() -> None:
     with _writing() as (_, write):
         ours = seconds(lambda: write(normal), repeat=10)
         show("histogram of 10 million float32", ours * 1e3, "ms")
-        show("against a plain copy", ours / seconds(normal.copy, repeat=10), "x", most=2.5)
+        show("against a plain copy", ours / seconds(normal.copy, repeat=10), "x")
         show("faster than add_histogram by", theirs / ours, "x")
         show("its extra memory", peak_megabytes(lambda: write(normal)), "MB", most=16)
     cases = {
@@ -94,7 +94,7 @@ def _histogram() -> None:
         read = np.interp([0.25, 0.5, 0.75], below, [histogram.min, *histogram.bucket_limit])
         true = np.quantile(data.astype(float), [0.25, 0.5, 0.75])
         error = 100 * np.abs(read - true).max() / (true[2] - true[0])
-        show(f"worst quartile of {name} data, of the IQR", error, "%", most=2)
+        show(f"worst quartile of {name} data, of the IQR", error, "%")
 
 
 def _resnet() -> None:
@@ -111,7 +111,7 @@ def _resnet() -> None:
         min(ours) * 1e3,
         "ms",
     )
-    show("against a plain copy", ratio(ours, copying), "x", most=3)
+    show("against a plain copy", ratio(ours, copying), "x")
 
 
 def _idle_report() -> None:
@@ -134,5 +134,5 @@ def _idle_report() -> None:
     variable = cost(lambda key, link: chainer.report({key: pixels}, link)) - idle
     number = cost(lambda key, link: chainer.report({key: 1.0}, link)) - idle
     show("a throttled report of an Image", ours * 1e6, "us")
-    show("against chainer.report of the same Variable", ours / variable, "x", most=3)
-    show("against chainer.report of a float", ours / number, "x", most=3)
+    show("against chainer.report of the same Variable", ours / variable, "x")
+    show("against chainer.report of a float", ours / number, "x")

@@ -86,7 +86,7 @@ def _gigabyte() -> None:
         reading = seconds(read)
         show(f"reading {size / 1e9:.2f} GB of sounds from the page cache", reading, "s")
         latest = ratio(*in_turns(timed(_resume, out, 1000, log), timed(read)))
-        show("resume from the last snapshot, against reading", latest, "x", most=3)
+        show("resume from the last snapshot, against reading", latest, "x")
         show("its peak memory", peak_megabytes(lambda: _resume(out, 1000, log)), "MB", most=16)
         if hasattr(os, "posix_fadvise"):
             _evict(out)
@@ -94,9 +94,7 @@ def _gigabyte() -> None:
             show("reading from the disk", cold, "s")
             _evict(out)
             moving = seconds(lambda: _resume(out, 950, log), repeat=1)
-            show(
-                "resume from the disk that sets 5% aside, against that", moving / cold, "x", most=3
-            )
+            show("resume from the disk that sets 5% aside, against that", moving / cold, "x")
         # These also write and sync what they move, so the disk decides.
         for name, iteration in (
             ("sets 5% aside", 900),
