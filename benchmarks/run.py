@@ -18,7 +18,7 @@ for name in sys.argv[1:] or [
     "converting",
     "growing",
     "reading",
-    "released",
+    "regressions",
 ]:
     print(f"\n{name}")
     began = time.monotonic()
