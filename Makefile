@@ -5,6 +5,10 @@ BIN := $(VENV)/bin
 STACK ?=
 # The files or folders that `make test` runs. By default, all.
 TESTS ?=
+# The benchmarks that `make bench` runs, such as `reading`. By default, all.
+BENCHMARKS ?=
+# A commit that `make bench` compares the working tree with.
+BASE ?=
 # The tests start Python many times, and each would compile the package again without its bytecode.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
 	--numprocesses=auto --maxprocesses=4 --dist=worksteal
@@ -38,7 +42,7 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/with-bench
-	$(BIN)/python benchmarks/run.py
+	BASE="$(BASE)" PYTHONDONTWRITEBYTECODE= $(BIN)/python benchmarks/run.py $(BENCHMARKS)
 
 # Chainer builds only with an older setuptools, hence these two steps.
 $(VENV)/ready:

@@ -1,4 +1,4 @@
-"""Runs the benchmarks named as arguments, or all. Fails if one misses its target."""
+"""Runs the benchmarks named as arguments, or all. Fails if one misses its limit."""
 
 import importlib
 import platform
@@ -24,4 +24,4 @@ for name in sys.argv[1:] or [
     began = time.monotonic()
     importlib.import_module(name).run()
     print(f"({time.monotonic() - began:.0f} s)")
-sys.exit(1 if measure.missed else 0)
+sys.exit(f"\nMissed: {'; '.join(measure.missed)}" if measure.missed else 0)
