@@ -14,7 +14,7 @@ from tests.support.events import scalars, scalars_in, set_aside, steps
 from tests.support.manual import PRELUDE, samples
 from tests.support.training import make_trainer, train
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
 # The recipes have tests of their own. W&B's samples run in tests/integrations, and ChainerRL's in
 # tests/cli.
 SAMPLES = [
@@ -54,7 +54,9 @@ def test_the_recipe_for_viewing_what_was_set_aside(out):
     train(out, 6, snapshot=4)
     train(out, 4, resume=4)
     (recipe,) = [
-        code for code in samples(ROOT / "docs" / "resuming.md", "sh") if "set-aside" in code
+        code
+        for code in samples(ROOT / "docs" / "reference" / "resuming.md", "sh")
+        if "set-aside" in code
     ]
     subprocess.run(["sh", "-ec", recipe], cwd=out.parent, check=True)
     assert steps(out / "abandoned", "epoch") == [5, 6]
@@ -62,7 +64,7 @@ def test_the_recipe_for_viewing_what_was_set_aside(out):
 
 
 def test_the_reference_has_every_name_and_argument():
-    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    reference = (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
     inside = {"utils.make_grid", "embedding.add_embedding"}
     for name in {*chainer_tb.__all__, *inside} - {"ChainerTBWarning", "embedding", "utils"}:
         signature = re.search(rf"`{name}\((.*?)\)`", reference, re.S)[1]

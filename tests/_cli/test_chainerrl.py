@@ -103,7 +103,11 @@ def test_while_the_epoch_rises_every_point_is_kept(tmp_path, pairs, expected):
 
 @pytest.mark.skipif(sys.version_info >= (3, 8), reason="ChainerRL installs on Python 3.7")
 def test_the_manuals_step_hook_and_convert_on_the_real_chainerrl(tmp_path):
-    (hook,) = [code for code in samples(ROOT / "docs" / "integrations.md") if "chainerrl" in code]
+    (hook,) = [
+        code
+        for code in samples(ROOT / "docs" / "reference" / "integrations.md")
+        if "chainerrl" in code
+    ]
     setting = """
 import chainer_tb, chainer, chainerrl, gym, numpy
 env = gym.make("CartPole-v0")

@@ -39,7 +39,7 @@ def history(folder):
 def test_a_recipe_delivers_every_entry(tmp_path, mark, step):
     (recipe,) = [
         code
-        for code in samples(ROOT / "docs" / "integrations.md")
+        for code in samples(ROOT / "docs" / "reference" / "integrations.md")
         if "wandb" in code and mark in code
     ]
     python("-c", PRELUDE + recipe, cwd=tmp_path)

@@ -1,4 +1,4 @@
-"""The rule for resuming by step, over a plain list. docs/own-loop.md has it in words."""
+"""The rule for resuming by step, over a plain list. docs/reference/own-loop.md has it in words."""
 
 import collections
 
