@@ -9,12 +9,12 @@ from chainer_tb._cli.main import parse
 
 import pytest
 
-from tests.support.children import ROOT
+from tests.support.children import ROOT, python
 from tests.support.events import scalars, scalars_in, set_aside, steps
 from tests.support.manual import PRELUDE, samples
 from tests.support.training import make_trainer, train
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("**/*.md"))]
 # The recipes have tests of their own. W&B's samples run in tests/integrations, and ChainerRL's in
 # tests/cli.
 SAMPLES = [
@@ -82,3 +82,9 @@ def test_links_lead_somewhere():
                 titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
                 anchors = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
                 assert anchor in anchors, (page, link)
+
+
+def test_the_changelog_begins_with_this_version():
+    version = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.M)[1]
+    assert chainer_tb.__version__ == version
+    assert python("-m", "chainer_tb", "--version").stdout == f"chainer-tb {version}\n"
