@@ -128,7 +128,7 @@ def test_the_board_serves_it(tmp_path, words):
 
 def test_help_shows_what_works():
     page = python("-c", "import chainer_tb; help(chainer_tb)")
-    assert "class Writer" in page and "compare(paths" in page
+    assert "class Writer" in page and re.search(r"compare\(\s*paths", page)
     assert "class TensorboardReport" not in page
 
 
