@@ -37,6 +37,7 @@ def test_every_numeric_key_but_the_step_is_written(out):
     assert steps(out / "tb", "validation/main/loss") == [4, 8]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_tags_are_unchanged_and_any_number_is_written(out):
     extra = {
         "acc@1": math.inf,

@@ -159,6 +159,9 @@ def scalar_body(tags: tuple[str, ...]) -> ScalarBody:
 
 
 def _saturate(number: float) -> float:
-    if abs(number) >= 2.0**128 - 2.0**103:  # Where rounding to float32 overflows.
+    """`number`, or infinity if it is too large for a float32."""
+    try:
+        struct.pack("<f", number)
+    except (OverflowError, struct.error):
         return math.inf if number > 0 else -math.inf
     return number
