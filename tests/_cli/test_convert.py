@@ -113,6 +113,13 @@ def test_several_logs_in_a_folder_are_separate_runs_that_keep_their_names(out):
         assert_exact(out / name, entries(iteration))
 
 
+def test_a_folder_with_subfolders_is_not_taken_for_the_temporary_one_of_a_log_report(out):
+    write_log(out / "train", entries(1))
+    write_log(out / "train_lr0.001" / "log.json", entries(2))
+    (out / "train_lr0.001" / "snapshots").mkdir()
+    assert convert(out, "--log-name", "log.json").summary == counts(converted=1)
+
+
 @pytest.mark.parametrize("name", ["tb", "events", "."])
 def test_a_folder_that_a_training_run_wrote_is_left_alone(out, name):
     train(out, 3, TensorboardReport(tensorboard_out=name))

@@ -102,8 +102,8 @@ def _has_trained_run(home: Path) -> bool:
 
 
 def _logs_under(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    for folder, files in walk([top], on_error, follows_links=False):
-        if files == ["log.json"] and Path(folder[:-8]).is_file():
+    for folder, subfolders, files in walk([top], on_error, follows_links=False):
+        if files == ["log.json"] and not subfolders and Path(folder[:-8]).is_file():
             continue  # LogReport's temporary folder: its log's name and eight random characters.
         if any(".chainer_tb." in name for name in files):
             # A pattern such as *.json must not take our own files for logs.
@@ -116,8 +116,8 @@ def _logs_under(top: Path, names: Selection, on_error: Callable[[OSError], None]
 
 def walk(
     tops: Iterable[Path], on_error: Callable[[OSError], None], follows_links: bool
-) -> Iterator[tuple[str, list[str]]]:
-    """Each folder once, with its files sorted. It skips hidden folders and a run's own."""
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Like `os.walk`, but sorted. It skips hidden folders, and those that we keep inside a run."""
 
     def report(error: OSError) -> None:
         # LogReport makes and removes a temporary folder at every entry.
@@ -133,7 +133,7 @@ def walk(
             ours = _OUR_FOLDERS if any(".chainer_tb." in name for name in files) else ()
             below[:] = (name for name in below if name[0] != "." and name not in ours)
             below.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
-            yield folder, sorted(files)
+            yield folder, below, sorted(files)
 
 
 def _is_new(folder: str, seen: set[tuple[int, int]]) -> bool:

@@ -21,7 +21,7 @@ def find_runs(
     """
     runs: dict[Path, list[str]] = {}
     absolute = (Path(os.path.abspath(top)) for top in tops)
-    for folder, files in walk(absolute, on_error, follows_links=True):
+    for folder, _, files in walk(absolute, on_error, follows_links=True):
         events = [name for name in files if "tfevents" in name and name[0] != "."]
         if events or status.NAME in files:
             runs[Path(folder)] = events
