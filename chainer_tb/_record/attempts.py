@@ -30,13 +30,13 @@ class Backoff:
         self._due_at = now + 100 * (now - started) if now - started > 0.002 else 0.0
 
 
-class Progress(enum.Enum):
+class AttemptState(enum.Enum):
     DONE = "The last attempt wrote all or nothing."
     RUNNING = "An attempt is under way, so only a signal handler can be calling."
     CUT_SHORT = "The last attempt stopped half way, so memory and the files may disagree."
 
 
-DONE, RUNNING, CUT_SHORT = Progress  # Looking up a member of an enum is slow.
+DONE, RUNNING, CUT_SHORT = AttemptState  # Looking up a member of an enum is slow.
 
 
 class Attempts:
