@@ -171,8 +171,11 @@ class Run:
 
     def drop(self, is_dropped: Callable[[str, int], bool]) -> None:
         """Sets aside the points that `is_dropped(key, step)` picks. Call `recount` next."""
-        step_of, without = encoding.step_of, contents.without
-        self.revise(lambda _, event: without(event, lambda key: is_dropped(key, step_of(event))))
+
+        def edit(number: int, event: bytes) -> list[bytes]:
+            return contents.without(event, lambda key: is_dropped(key, encoding.step_of(event)))
+
+        self.revise(edit)
 
     def add(
         self, step: int, when: float, values: Values, marked: AbstractSet[str] = frozenset()

@@ -128,7 +128,8 @@ class Recorder:
                     f"Cannot prepare the folder {self.folder}: {error}. Nothing is lost. Free "
                     "some space or make the folder writable",
                 ) from error
-            self._stage = _BEGUN if self._stage is _NEW else self._stage
+            if self._stage is _NEW:
+                self._stage = _BEGUN
             self.update()
 
     def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:

@@ -77,14 +77,19 @@ class FunctionTimes(Observer):
             self._parts[part] += seconds
 
     def around_link(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
-        """Without `args`, the time is no link's even if a link calls, as for an optimizer."""
         self.before_forward(call)
         try:
             return call()
         finally:
-            seconds = self._take(call)
-            if args:
-                self._links[self.paths.place(args[:1])[0]].forward += seconds
+            self._links[self.paths.place(args[:1])[0]].forward += self._take(call)
+
+    def without_owner(self, call: Callable[[], Any]) -> Any:
+        """Times a call that belongs to no link, such as an optimizer's step inside a link."""
+        self.before_forward(call)
+        try:
+            return call()
+        finally:
+            self._take(call)
 
     def before_forward(self, function: Any) -> None:
         self._started[id(function)] = self._clock()

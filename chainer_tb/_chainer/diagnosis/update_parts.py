@@ -67,7 +67,7 @@ class UpdateParts:
         if len(args) == 1 and not getattr(call, "keywords", None):
             self._switch(OPEN)
             watch.settle(REST)
-        result = call() if self.times is None else self.times.around_link(call, ())
+        result = call() if self.times is None else self.times.without_owner(call)
         self._switch(OPEN)
         watch.settle(OPTIMIZER)
         return result
@@ -82,7 +82,7 @@ class UpdateParts:
         if earlier is not None:
             watch.settle(earlier)
         try:
-            return call() if times is None else times.around_link(call, ())
+            return call() if times is None else times.without_owner(call)
         finally:
             switch(OPEN)
 

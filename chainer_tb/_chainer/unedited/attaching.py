@@ -18,7 +18,7 @@ from ..extensions.non_finite_report import NonFiniteReport
 from ..extensions.parameter_histograms import ParameterHistograms
 from ..extensions.profile_report import ProfileReport
 from ..extensions.tensorboard_report import TensorboardReport, TensorboardSink
-from ..trainer.log_follower import LogFollower
+from ..trainer.log_follower import LogExtension, LogFollower
 from ..trainer.loop import own_attributes
 from ..trainer.settings import Settings
 from ..trainer.throttle import Throttle
@@ -42,7 +42,8 @@ class _AddedReport(TensorboardReport):
         curves = Curves(everything, "iteration", WarnOnce())
         sink = TensorboardSink(folder, curves, Settings(hparams, records=True), Throttle(None))
         enabled = None if settings["is_rank_zero"] else False
-        self._follower = LogFollower(sink, AnyLog(settings["every"]), everything, enabled)
+        follower = LogFollower(sink, AnyLog(settings["every"]), everything, enabled)
+        LogExtension.__init__(self, follower)
 
 
 def install(script: Any) -> None:

@@ -42,11 +42,8 @@ def read(
         points = chainer_tb.read("experiments", "validation/main/accuracy")
         points.pivot(index="step", columns="run", values="value").plot()
     """
-    given, selection, pandas = (
-        local_paths(paths, "paths"),
-        Selection(entries),
-        import_extra("pandas"),
-    )
+    given, selection = local_paths(paths, "paths"), Selection(entries)
+    pandas = import_extra("pandas")
     labels, curves = [], [Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))]
     for run, points in read_runs(given, selection, WarnOnce()):
         for tag, curve in points.take_curves().items():
