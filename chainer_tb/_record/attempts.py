@@ -52,24 +52,24 @@ class Attempts:
     """
 
     def __init__(self, close: Callable[[], None], on_failure: Callable[[Exception], None]) -> None:
-        self.progress, self.has_failed, self.started = DONE, False, 0.0
+        self.state, self.has_failed, self.started = DONE, False, 0.0
         self._close = close
         self._on_failure = on_failure
         self._backoff = Backoff()
 
     def run(self, work: Callable[..., None], force: bool, *args: Any) -> bool:
         """Calls `work(*args)`, and returns whether it succeeded. `force` ignores the backoff."""
-        if self.progress is RUNNING or (self.has_failed and not (force or self._backoff.is_due())):
+        if self.state is RUNNING or (self.has_failed and not (force or self._backoff.is_due())):
             return False
         try:
             return self._attempt(work, args)
         except BaseException:
-            if self.progress is RUNNING:
-                self.progress = CUT_SHORT
+            if self.state is RUNNING:
+                self.state = CUT_SHORT
             raise
 
     def _attempt(self, work: Callable[..., None], args: tuple[Any, ...]) -> bool:
-        must_close, self.progress = self.progress is CUT_SHORT, RUNNING
+        must_close, self.state = self.state is CUT_SHORT, RUNNING
         self.started = time.monotonic()
         try:
             if must_close:
@@ -79,10 +79,10 @@ class Attempts:
         except (OSError, BusyError, UnfinishedError) as error:
             self._backoff.note_failure(self.started)
             is_half_done = must_close or isinstance(error, UnfinishedError)
-            self.progress, self.has_failed = CUT_SHORT if is_half_done else DONE, True
+            self.state, self.has_failed = CUT_SHORT if is_half_done else DONE, True
             self._on_failure(error)
             return False
-        self.progress, self.has_failed = DONE, False
+        self.state, self.has_failed = DONE, False
         return True
 
 

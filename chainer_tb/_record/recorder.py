@@ -198,7 +198,7 @@ class Recorder:
 
     def is_reentered(self) -> bool:
         """Whether the caller is a signal handler that has interrupted a write."""
-        return self._attempts.progress is RUNNING
+        return self._attempts.state is RUNNING
 
     def has(self, key: str) -> bool:
         """Whether a value was written under `key`, or waits to be. The log does not count."""
@@ -310,7 +310,7 @@ class Recorder:
 
     def _describe(self, run: Run) -> RunState:
         state = run.state()
-        state.complete = self._attempts.progress is DONE and not self._attempts.has_failed
+        state.complete = self._attempts.state is DONE and not self._attempts.has_failed
         self._policy.describe(state)
         return state
 
