@@ -45,7 +45,7 @@ _MODULES = {
 
 
 def _usable_names() -> List[str]:
-    """`help` and ``import *`` get every name, so this leaves out those that would fail."""
+    """The names for `help` and ``import *``. Without Chainer, those that need it are left out."""
     try:
         importlib.import_module("._chainer", __name__)
     except ImportError:

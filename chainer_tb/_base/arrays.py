@@ -1,6 +1,6 @@
 """The one place that reads arrays. It knows layouts, devices, iDeep and ChainerX.
 
-It imports neither Chainer nor CuPy. Whoever has one of their objects has imported them already.
+It imports neither Chainer nor CuPy. If one of their objects exists, they are imported already.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ contexts: list[Callable[[], ContextManager[None]]] = []
 
 
 class _Finder:
-    """Gives Chainer's real spec, since a script may only be asking where it is."""
+    """Wraps the import of Chainer. A script that only looks Chainer up gets its real location."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "chainer":
@@ -44,7 +44,7 @@ class _Finder:
 
 @contextlib.contextmanager
 def _repairing() -> Iterator[None]:
-    """Stands in for only what this stack lacks. NumPy is left as it was."""
+    """Supplies what Chainer needs and these versions lack. NumPy is left as it was."""
     import numpy as np
 
     if not _environment_check_can_run():

@@ -65,7 +65,7 @@ def stamp_of(path: Path | str) -> Stamp | None:
 
 
 def stamps_in(folder: Path, names: Iterable[str]) -> list[tuple[str, Stamp]]:
-    """Of those files that exist."""
+    """The name and the stamp of each of these files that exists."""
     found = ((name, stamp_of(os.path.join(folder, name))) for name in names)
     return [(name, stamp) for name, stamp in found if stamp]
 

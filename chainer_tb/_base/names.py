@@ -19,6 +19,6 @@ def run_folder(suffix: object) -> str:
 
 
 def suffix_of(folder: str) -> str | None:
-    """What `run_folder` made the name from. It is empty for `tb`, and None for other names."""
+    """The part of the name after `tb-`. It is empty for `tb`, and None for other names."""
     start, _, suffix = folder.partition("-")
     return suffix if start == RUN_FOLDER and (suffix or folder == start) else None

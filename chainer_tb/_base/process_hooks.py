@@ -1,7 +1,7 @@
-"""Forks, and the end of the process.
+"""Cleaning up after a fork, and at exit.
 
-The package imports this at once. So it knows of a fork, and has its place among the exit handlers,
-even before the modules that use it are loaded.
+`import chainer_tb` loads this at once. Loaded later, it would miss an earlier fork, and its exit
+handler would run before the script's own.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def after_fork(owner: _Owner, clean_up: Callable[[_Owner], object]) -> None:
 
 
 def at_exit(owner: _Owner, clean_up: Callable[[_Owner], object]) -> None:
-    """The same at exit, after the handlers that a script has registered since it imported us."""
+    """Calls `clean_up(owner)` at exit, if `owner` still lives then."""
     _at_exit[owner] = clean_up
 
 

@@ -1,1 +1,1 @@
-"""Values in, a run's folder out. `Recorder` owns the folder, and the writers use it."""
+"""Writes values to a run's folder. `Recorder` owns the folder, and the writers use it."""

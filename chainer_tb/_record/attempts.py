@@ -42,7 +42,7 @@ DONE, RUNNING, CUT_SHORT = AttemptState  # Looking up a member of an enum is slo
 class Attempts:
     """Runs each attempt to write, and decides what its failure means.
 
-    An OSError means that nothing was written. The owner hears of it, and tries again
+    An OSError means that nothing was written. It goes to `on_failure`, and the owner tries again
     later. Any other exception, Ctrl-C included, cuts the attempt short. The next one then first
     calls `close`, and the owner opens the files again.
 

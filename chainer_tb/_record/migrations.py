@@ -1,4 +1,4 @@
-"""All that reads what only version 0.1.0 stored. It runs when a snapshot or a folder is opened."""
+"""Reads the forms of data that only version 0.1.0 wrote, when a snapshot or a folder is opened."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def upgrade_state(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_status(status: Status, crash_page: str) -> Status:
-    """A failure did not name its exception, which is in the traceback on the crash page."""
+    """An old status does not name the exception, so this takes it from the crash page."""
     if status.word != "failed" or status.error:
         return status
     lines = unescape(crash_page).rpartition("Traceback (most recent call last):")[2].splitlines()

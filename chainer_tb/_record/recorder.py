@@ -30,8 +30,8 @@ from .values.render import render
 class Stage(enum.Enum):
     """A start goes from NEW through BEGUN to CLOSED. The other two stages are final."""
 
-    NEW = "This start has not had the folder yet."
-    BEGUN = "It has. After a failure, the next write opens the folder again."
+    NEW = "This start has not opened the folder yet."
+    BEGUN = "This start has opened the folder. After a failure, the next write opens it again."
     CLOSED = "The start has ended."
     DISABLED = "It was told not to write."
     FORKED = "This is a forked child, and the folder is its parent's."

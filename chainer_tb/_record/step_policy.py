@@ -28,7 +28,7 @@ _EDIT_SPACING = 10
 
 
 class StepPolicy(Policy):
-    """An edit reads the whole history, so on a long run several writes share one.
+    """Edits the files. An edit reads the whole history, so one may serve several writes.
 
     If the edit for a write is put off, the write's event is marked. So after a kill, the next
     start finds the mark and makes the edit.

@@ -1,4 +1,4 @@
-"""The rules for resuming by step. They only take notes, and `StepPolicy` acts on those.
+"""The rules for resuming by step. This notes what they remove, and `StepPolicy` removes it.
 
 1. A write at step 0 replaces only the earlier value of its key at step 0.
 2. Any other write removes the earlier points of its key, from its step on.
@@ -24,7 +24,7 @@ class Boundary(NamedTuple):
 
 
 class StepRule:
-    """Follows one start of a loop. The run's `tags`, in `count` events, are earlier starts'.
+    """Follows one start of a loop. Earlier starts wrote `count` events, which hold `tags`.
 
     Attributes:
         has_removals: The files still hold points that the rules remove.
@@ -81,7 +81,7 @@ class StepRule:
         self.awaited -= keys
 
     def note_removed(self, tags: Mapping[str, Tag]) -> None:
-        """The removals have been made, and have left `tags`."""
+        """Call this once the removals are made. `tags` is what remains."""
         self.earlier = {
             key: min(step, tags[key].highest, self.cuts.get(key, MAX_STEP) - 1)
             for key, step in self.earlier.items()

@@ -1,1 +1,1 @@
-"""Folders in, answers out: log files, `read`, `compare` and the board."""
+"""Reads result folders: log files, `read`, `compare` and the board."""

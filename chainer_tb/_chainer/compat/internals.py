@@ -55,7 +55,7 @@ def trigger_of(trainer: Trainer, extension: object) -> object:
 
 
 class _Watched:
-    """A trigger that is called through `around`, for an owner. In all else it is that trigger."""
+    """Wraps a trigger: calls go through `around`, and other attributes are the trigger's."""
 
     def __init__(self, trigger: Any, owner: object, around: Callable[[Any, Trainer], Any]) -> None:
         self._chainer_tb_parts = trigger, owner, around

@@ -47,7 +47,7 @@ def graph_of(subject: Any, other: Any) -> Graph:
 
 
 def histograms_of(subject: Any, model: Any, pattern: str, warn: WarnOnce) -> dict[str, Histogram]:
-    """Of the parameters. Takes a link, or Variables and perhaps the link that made them."""
+    """One for each parameter. Takes a link, or Variables and perhaps the link that made them."""
     if _has_no_graph(subject):
         if model is None:
             method = "add_all_parameter_histograms"
@@ -67,7 +67,7 @@ def histograms_of(subject: Any, model: Any, pattern: str, warn: WarnOnce) -> dic
 def pictures_of(
     subject: Any, with_parameters: bool, pattern: str, warn: WarnOnce
 ) -> dict[str, Any]:
-    """Of the arrays that are left in the graph behind some Variables."""
+    """Pictures of the arrays that the graph behind some Variables still holds."""
     if _has_no_graph(subject):
         warn("pictures", f"add_all_variable_images writes nothing: {NO_CHAINERX}.")
         return {}

@@ -19,9 +19,9 @@ from .throttle import Throttle
 
 
 class ReportedValues:
-    """A snapshot may be taken before its iteration has reported everything.
+    """Writes the reported values at the end of each iteration.
 
-    What follows it in that iteration is saved as a postscript, whose name the snapshot holds.
+    If that is after a snapshot, the new state goes in a file that the snapshot names: a postscript.
 
     Attributes:
         has_work: Is true while `end_iteration` has something to do.
@@ -38,7 +38,7 @@ class ReportedValues:
         self._postscript = (-1, "")
 
     def attach(self, loop: Loop, recorder: Recorder, is_logged: Callable[[str], bool]) -> None:
-        """`is_logged` says whether the log will have a key, which then wins."""
+        """`is_logged` says whether the log will have a key. If so, a reported value is skipped."""
         self._loop, self._recorder, self._is_logged = loop, recorder, is_logged
         reporting.set_inbox(loop.trainer, self.inbox, is_open=True)
 
@@ -48,7 +48,7 @@ class ReportedValues:
         del self._recorder, self._is_logged
 
     def catch_up(self, state: RunState) -> None:
-        """The restored run has the rest of the snapshot's iteration. The throttle follows."""
+        """After a resume, tells the throttle which keys the snapshot's iteration has written."""
         trainer = self._loop.trainer
         if self._is_behind:
             self._throttle.poll(trainer, self._warn)

@@ -52,7 +52,7 @@ class FirstFreeFolder(FolderChoice):
         return True
 
     def _check(self, folder: Path) -> None:
-        """If it cannot be used, `take` picks another."""
+        """Checks nothing, since `take` picks another folder if this one cannot be used."""
 
     def _choices(self, out: Path, history: History) -> Iterator[Path]:
         suffixes = filter(None, map(suffix_of, names_in(out)))

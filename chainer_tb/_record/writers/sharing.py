@@ -193,7 +193,7 @@ class _Folders:
     """The folders that this process writes to."""
 
     def __init__(self) -> None:
-        #: Also those of the process that it was forked from.
+        #: Every folder written so far, also by the parent of a forked process.
         self._used: set[Path] = set()
         self._forget_holders()
         after_fork(self, _Folders._forget_holders)
@@ -210,7 +210,7 @@ class _Folders:
             return self._runs.get(folder) or self._runs.setdefault(folder, _SharedRun(folder, True))
 
     def keep_in_memory(self, run: _SharedRun) -> None:
-        """So a loop that makes a writer each epoch need not read its run again."""
+        """Keeps a closed run, so that a new writer for each epoch need not read it again."""
         if run not in self._recently_closed:
             self._recently_closed.append(run)
 

@@ -20,7 +20,7 @@ _Self = TypeVar("_Self")
 
 
 class BaseWriter:
-    """How `Writer` and `SummaryWriter` end."""
+    """The flushing and closing that `Writer` and `SummaryWriter` share."""
 
     _share: Share
 

@@ -69,7 +69,7 @@ class SnapshotSearch:
         yield from _nearest(listed, run.folder, tag, best)
         if run.source is None and not any(".chainer_tb." in name for name in run.files):
             return
-        # The rest serves snapshots that are not listed, as those of a plain log are not.
+        # The rest finds snapshots that are not listed, such as those beside a plain log.
         is_trained = not run.source and any(f".chainer_tb.{TRAINING}." in n for n in run.files)
         home, known = run.folder.parent, {each.path for each in listed}
         names = [name for name in names_in(home) if f"../{name}" not in known]
