@@ -10,8 +10,9 @@ import os
 from pathlib import Path
 from typing import Any, Iterator, Sequence, Tuple
 
+from ..._base.masking import MASK
 from ..._base.warnings import WarnOnce
-from ..._record.dashboards.hparams import MASK, plain_hparams
+from ..._record.dashboards.hparams import plain_hparams
 from ..._view.logfiles.parsing import describe
 
 #: The words that argparse was given, its result, and the working directory at the time.

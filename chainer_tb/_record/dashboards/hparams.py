@@ -15,23 +15,15 @@ from typing import Any, Mapping
 import numpy as np
 
 from ..._base import arrays
+from ..._base.masking import MASK, is_credential, mask
 from ..tfevents.encoding import valid_text
 
 MAX_VALUES = 100_000
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100
-MASK = "***"
 #: The key of the hyperparameters that come from the trainer, and not from the user.
 RECORDED = "Trainer"
 
-#: Matches the end of a name whose words are joined by underscores.
-_CREDENTIAL = re.compile(
-    r"(^token|(^|_)(pass(word|wd|phrase)|secret|credential|authorization|webhook(_url)?"
-    r"|(api|access|auth|secret|private|license|app|account|wandb|comet)_?key"
-    r"|(api|access|auth|secret|private|oauth|bearer|refresh|session|security|bot|hf|hub|huggingface"
-    r"|github|gitlab|slack|wandb|neptune|line|notify|telegram|discord)_?token))s?(_\d+)?$"
-)
-_PASSWORD_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
 _CONTAINERS = Mapping, list, tuple, set, frozenset
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -78,7 +70,7 @@ class _Copier:
         if isinstance(value, Mapping):
             names = (self._counted(_text(key), path) for key in value)
             plain: Any = {
-                name: self.copy(item, f"{path}.{name:.40}", is_secret or _is_credential(name))
+                name: self.copy(item, f"{path}.{name:.40}", is_secret or is_credential(name))
                 for name, item in zip(names, value.values())
             }
         else:
@@ -102,7 +94,7 @@ class _Copier:
             return value
         if is_secret and value != "":
             return MASK
-        return _PASSWORD_IN_URL.sub(rf"\1{MASK}@", self._counted(_text(value), path))
+        return mask(self._counted(_text(value), path))
 
     def _counted(self, text: str, path: str) -> str:
         self._characters += len(text)
@@ -131,11 +123,6 @@ def _text(value: object) -> str:
         return type(value).__name__ if text == object.__repr__(value) else _ADDRESS.sub("", text)
     except Exception:
         return type(value).__name__
-
-
-def _is_credential(name: str) -> bool:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name[-100:])
-    return name != "tokens" and _CREDENTIAL.search("_".join(words).lower()) is not None
 
 
 def _too_large(path: str, limit: str) -> ValueError:
