@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .._base import processes as _processes
 from .._base.files import remove, replacing
+from .._base.masking import mask
 
 NAME = "status.chainer_tb.json"
 #: The status from the start, so a killed run keeps it.
@@ -37,7 +38,7 @@ def read(folder: Path) -> Status | None:
         if saved["ended"] in _WORDS:
             is_original = saved.get("inodes") == [os.stat(folder).st_ino, stat.st_ino]
             process = saved.get("process", {}) if is_original else {}
-            error, is_pruned = str(saved.get("error", "")), bool(saved.get("pruned"))
+            error, is_pruned = mask(str(saved.get("error", ""))), bool(saved.get("pruned"))
             return Status(saved["ended"], stat.st_mtime, error, is_pruned, process)
     return None
 
@@ -70,7 +71,7 @@ def is_pruning(error: BaseException) -> bool:
 def _describe(error: BaseException) -> str:
     message = ""
     with contextlib.suppress(Exception):
-        message = str(error).strip()[:_MAX_MESSAGE]
+        message = mask(str(error).strip())[:_MAX_MESSAGE]
     return type(error).__name__ + (message and f": {message}")
 
 

@@ -12,6 +12,7 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from ..._base.files import local_path
+from ..._base.masking import mask
 from ..._base.names import CRASH_PAGE
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, sparing
@@ -216,6 +217,6 @@ class TensorboardSink(Sink):
 def _crash_page(error: BaseException | None) -> dict[str, object]:
     if error is None or not status.is_crash(error):
         return {}
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    text = mask("".join(traceback.format_exception(type(error), error, error.__traceback__)))
     text = text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}"
     return {CRASH_PAGE: Text(text)}
