@@ -234,6 +234,38 @@ def test_a_second_graph_replaces_the_first(writer, out):
     assert b"ReLU" not in only
 
 
+class Stateful(chainer.Chain):
+    """It has recurrent state, lazy parameters, running statistics, dropout and a growing list."""
+
+    def __init__(self):
+        super().__init__()
+        self.outputs = []
+        with self.init_scope():
+            self.lstm = chainer.links.LSTM(3, 4)
+            self.lazy = chainer.links.Linear(None, 2)
+            self.norm = chainer.links.BatchNormalization(2)
+
+    def __call__(self, x):
+        self.outputs.append(F.dropout(self.norm(self.lazy(self.lstm(x)))))
+        return sum(self.outputs)
+
+
+@pytest.mark.parametrize("graph_at", [0, 1])
+def test_add_graph_leaves_the_model_as_it_was(writer, out, graph_at):
+    def weights_after_training(has_graph):
+        np.random.seed(0)
+        model, x = Stateful(), np.random.rand(5, 3).astype(np.float32)
+        optimizer = chainer.optimizers.SGD().setup(model)
+        for step in range(3):
+            if has_graph and step == graph_at:
+                writer.add_graph(model, x)
+            optimizer.update(lambda: F.sum(model(x) ** 3))
+        return [each.array.tolist() for _, each in sorted(model.namedparams())]
+
+    assert weights_after_training(True) == weights_after_training(False)
+    assert "Stateful/lazy/W" in graph(out)
+
+
 def test_automatic_steps_go_back_with_the_loop(out):
     for first, last in (1, 9), (5, 6):
         with SummaryWriter(out) as writer:
