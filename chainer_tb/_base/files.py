@@ -55,6 +55,18 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def new_folder(candidates: Iterable[Path]) -> Path:
+    """Makes the first folder that does not exist. Of several processes, only one gets each."""
+    for folder in candidates:
+        try:
+            folder.mkdir(parents=True)
+        except OSError:  # If the name is free, writing there will report the cause.
+            if os.path.lexists(folder):
+                continue
+        break
+    return folder
+
+
 def stamp_of(path: Path | str) -> Stamp | None:
     """None if there is no such file."""
     try:

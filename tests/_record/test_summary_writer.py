@@ -234,6 +234,18 @@ def test_a_second_graph_replaces_the_first(writer, out):
     assert b"ReLU" not in only
 
 
+def test_default_writers_that_are_made_in_one_second_keep_their_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("time.strftime", lambda *_: "Jan01_00-00-00")
+    folders = []
+    for value in range(3):
+        with SummaryWriter() as writer:
+            writer.add_scalar("x", value, 1)
+        folders.append(tmp_path / writer.logdir)
+    assert [scalars(each) for each in folders] == [{"x": [(1, value)]} for value in range(3)]
+    assert folders[2].name == f"{folders[0].name}-3"
+
+
 class Stateful(chainer.Chain):
     """It has recurrent state, lazy parameters, running statistics, dropout and a growing list."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import socket
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 
-from ..._base.files import local_path
+from ..._base.files import local_path, new_folder
 from ..._base.numbers import MAX_STEP
 from ..._base.warnings import WarnOnce
 from ..dashboards.hparams import plain_hparams
@@ -34,6 +35,13 @@ def _models() -> Any:
     from ..._chainer.tracing import models
 
     return models
+
+
+def _default_folder(comment: str, will_write: bool) -> Path:
+    """tensorboardX's name, with a number if another writer has taken it in the same second."""
+    name = f"runs/{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
+    names = (f"{name}-{number}" if number > 1 else name for number in itertools.count(1))
+    return new_folder(map(Path, names)) if will_write else Path(name)
 
 
 def _also_called(alias: str, name: str) -> Callable[[_Method], _Method]:
@@ -78,14 +86,13 @@ class SummaryWriter(BaseWriter):
         log_dir: str | os.PathLike[str] | None = None, comet_config: object = None, *,
         graph: object = None, **kwargs: object,
     ) -> None:  # fmt: skip
-        name = f"{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
-        given = logdir or log_dir or os.path.join("runs", name)
-        folder = local_path(given, "logdir").resolve()
-        self.logdir = self.log_dir = os.fspath(given)
         purge_from = None if purge_step is None else foreign.number(purge_step)
         if purge_step is not None and not (purge_from is not None and purge_from <= MAX_STEP):
             raise ValueError(f"purge_step must be a whole number, not {purge_step!r}.")
         self._enabled = bool(write_to_disk)
+        given = logdir or log_dir or _default_folder(comment, self._enabled)
+        folder = local_path(given, "logdir").resolve()
+        self.logdir = self.log_dir = os.fspath(given)
         self._share = share_or_own_run(folder, "logdir", self._enabled)
         self._folder = self._share.recorder.folder
         self._trials = Trials(self._folder)

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, Collection, Mapping
 
+from ..._base.files import new_folder
 from ..dashboards.configuration import hparams_in
 from ..recorder import Recorder
 
@@ -40,18 +41,8 @@ class Trials:
         last = self._hparams or {}
         has_changed = any(last.get(key, value) != value for key, value in hparams.items())
         if has_changed or not (has_step or self._metrics.isdisjoint(metrics)):
-            self._folder, last, self._metrics = self._new_folder(), {}, set()
+            self._folder = new_folder(self._home / f"trial-{number}" for number in self._numbers)
+            last, self._metrics = {}, set()
         self._hparams = {**last, **hparams}
         self._metrics.update(metrics)
         return self._folder
-
-    def _new_folder(self) -> Path:
-        while True:
-            folder = self._home / f"trial-{next(self._numbers)}"
-            try:
-                folder.mkdir(parents=True)
-            except FileExistsError:
-                continue
-            except OSError:
-                pass  # Writing to it will warn of the cause.
-            return folder
