@@ -149,3 +149,19 @@ def test_the_pins_lead_with_the_metric_that_ranks_and_the_sidebar_names_the_fold
     page.locator("[data-plugin-id=scalars]").first.click()
     folder = page.locator("tf-scalar-dashboard #data-location tf-wbr-string")
     shows(lambda: "".join(folder.evaluate("text => text.shadowRoot.textContent").split()), str(out))
+
+
+def test_a_new_pin_keeps_its_place_if_tensorboard_is_slow_to_load_its_curve(out, browse):
+    def without_the_new_curve(route):
+        route.fulfill(json=before)
+
+    with chainer_tb.Writer(out / "tb") as writer:
+        writer.write({"main/loss": 1}, 1)
+        page = browse("")
+        shows(lambda: pins(page), ["main/loss"])
+        before = page.evaluate("fetch('data/plugin/timeseries/tags').then((r) => r.json())")
+        page.route("**/timeseries/tags", without_the_new_curve)
+        writer.write({"validation/main/map": 0.5}, 1)
+    page.wait_for_timeout(10_000)  # The page asks for new pins every three seconds.
+    page.unroute("**/timeseries/tags")
+    shows(lambda: pins(page), ["validation/main/map", "main/loss"])

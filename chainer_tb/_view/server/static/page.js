@@ -103,11 +103,23 @@
     banner.replaceChildren(hide, ...lines);
   }
 
-  function follow(summary) {
+  // The pins to change to, or null. A new one waits until TensorBoard has loaded its curve, since
+  // TensorBoard would otherwise put it last.
+  async function newPins(wanted) {
+    const ours = stored(sessionStorage, "chainer_tb.pins", []);
+    const differs = (pins) => JSON.stringify(pins) !== JSON.stringify(ours);
+    if (!differs(wanted) || tabOf(location) !== "timeseries") return null;
+    const { scalars } = await (await fetch("data/plugin/timeseries/tags")).json();
+    const known = new Set([...ours, ...Object.values(scalars.runTagInfo).flat()]);
+    const ready = wanted.filter((tag) => known.has(tag));
+    return differs(ready) ? ready : null;
+  }
+
+  async function follow(summary) {
     if (!stored(localStorage, SETTINGS, {}).autoReload) return;
-    const hasNewPins = JSON.stringify(summary.pins) !== sessionStorage.getItem("chainer_tb.pins");
-    if (hasNewPins && tabOf(location) === "timeseries") {
-      history.replaceState(null, "", addPins(new URL(location), summary.pins));
+    const pins = await newPins(summary.pins);
+    if (pins) {
+      history.replaceState(null, "", addPins(new URL(location), pins));
       location.reload();
     } else if (summary.version !== opened.version) {
       location.reload(); // TensorBoard's own reload keeps the points of a tag that has gone.
@@ -122,7 +134,7 @@
         const summary = await (await fetch("data/plugin/runs/summary")).json();
         failures = 0;
         showBanner(summary);
-        follow(summary);
+        await follow(summary);
       }
     } catch {
       if (++failures > 3) showBanner(null); // A restart takes a few seconds.
