@@ -17,6 +17,7 @@ if tensorboardX.__version__ == "1.8":
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["MPLBACKEND"] = "agg"
+os.environ.pop("CHAINER_TB_NOTIFY", None)  # No test may message a developer's chat room.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import re
 import time
 from typing import Callable, Sequence
 
 from .._base.extras import import_extra
 
+#: Holds URLs, with spaces between them. They are used if `--notify` gives none.
+URLS_VARIABLE = "CHAINER_TB_NOTIFY"
 #: News waits until there was no more for the first of these seconds, but at most for the second.
 _QUIET, _MAX_DELAY = 3, 30
 _FIRST_RETRY, _MAX_RETRY = 5, 300
@@ -18,8 +21,8 @@ _MARKUP = re.compile(r"[@!#](?=[^\s>]*(?:>|\|))|@(?=everyone|here|channel|all\b)
 
 
 class _Recipient:
-    def __init__(self, url: str, number: int) -> None:
-        self.name = f"--notify number {number}"
+    def __init__(self, url: str, name: str) -> None:
+        self.name = name
         self.lines: list[str] = []
         self.retry_at, self.wait = 0.0, _FIRST_RETRY
         self._client = import_extra("apprise").Apprise()
@@ -52,7 +55,9 @@ class Notifier:
 
     def __init__(self, urls: Sequence[str], warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._recipients = [_Recipient(url, n) for n, url in enumerate(urls, 1)]
+        source = "--notify" if urls else URLS_VARIABLE
+        numbered = enumerate(urls or os.environ.get(URLS_VARIABLE, "").split(), 1)
+        self._recipients = [_Recipient(url, f"{source} number {n}") for n, url in numbered]
         self._first_at: float | None = None
         self._last_at = 0.0
 

@@ -17,13 +17,16 @@ from . import options
 from .columns import wrapped
 from .compare import guesses_of, lines_of
 from .console import Console, escaped, printable
-from .notifier import Notifier
+from .notifier import URLS_VARIABLE, Notifier
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
     options.add_ranking(parser)
-    text = "an Apprise URL that hears when a run ends or stalls; may be repeated"
+    text = (
+        "an Apprise URL that hears when a run ends or stalls; may be repeated. Other users can see "
+        f"arguments, so prefer to set the environment variable {URLS_VARIABLE}"
+    )
     parser.add_argument("--notify", action="append", default=[], metavar="URL", help=text)
     parser.set_defaults(execute=lambda args: Console().guard(_watch, args))
 

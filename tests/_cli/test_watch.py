@@ -2,13 +2,10 @@
 
 import contextlib
 import functools
-import http.server
-import json
 import os
 import random
 import signal
 import sys
-import threading
 import time
 
 import chainer_tb
@@ -19,6 +16,7 @@ import numpy as np
 import pytest
 
 from tests.support.board import eventually
+from tests.support.chat import SECRET, service
 from tests.support.command import command, on_terminal, running
 from tests.support.events import event_files, tree
 from tests.support.training import (
@@ -37,30 +35,6 @@ from tests.support.training import (
 )
 
 WATCH = "-m", "chainer_tb", "watch"
-SECRET = "s3cr3t"
-
-
-@contextlib.contextmanager
-def service(refusals=0):
-    """Yields an Apprise URL, and the list of the messages that arrive."""
-    messages, statuses = [], [500] * refusals
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            messages.extend([] if statuses else [body["message"]])
-            self.send_response(statuses.pop() if statuses else 200)
-            self.end_headers()
-
-        def log_message(self, *args):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"json://user:{SECRET}@127.0.0.1:{server.server_port}/{SECRET}", messages
-        finally:
-            server.shutdown()
 
 
 def trial(out, *more, **options):
@@ -196,3 +170,9 @@ def test_only_what_was_appended_is_read(out):
     with caught() as messages:
         chainer_tb.read(out)
     assert "damaged" in messages[0]
+
+
+def test_a_url_may_come_from_the_environment(out, monkeypatch):
+    monkeypatch.setenv("CHAINER_TB_NOTIFY", f"json://127.0.0.1 nothing://{SECRET}")
+    status, _, (problem,) = command("watch", out)
+    assert status == 1 and "CHAINER_TB_NOTIFY number 2 is not" in problem and SECRET not in problem
