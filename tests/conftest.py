@@ -24,6 +24,12 @@ hypothesis.settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests(monkeypatch):
+    monkeypatch.setattr("chainer_tb._base.masking._known", set())
+    monkeypatch.setattr("chainer_tb._base.masking._surroundings", None)
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "result"

@@ -11,6 +11,8 @@ import shutil
 from pathlib import Path
 from typing import BinaryIO, Iterable, Iterator, NamedTuple
 
+from .masking import mask
+
 #: Matches what `replacing` leaves behind when it is killed.
 TEMPORARY = ".chainer_tb-*.tmp"
 
@@ -32,7 +34,7 @@ def local_path(path: object, argument: str) -> Path:
         raise TypeError(f"{argument} must be a path, not {path!r}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", os.fspath(path)):
         raise ValueError(
-            f"{argument} is the URL {os.fspath(path)!r}, but only local paths can be used. "
+            f"{argument} is the URL {mask(os.fspath(path))!r}, but only local paths can be used. "
             "Write to a local folder and copy or sync it."
         )
     return Path(path)

@@ -7,6 +7,8 @@ import sys
 import warnings
 from typing import Callable, Hashable, Iterator, Sequence
 
+from .masking import mask
+
 
 class ChainerTBWarning(UserWarning):
     """Something could not be written, and training went on without it.
@@ -21,7 +23,7 @@ class ChainerTBWarning(UserWarning):
 def say(message: str) -> None:
     """Prints one line. The output may go to a full disk, which must not stop training."""
     with contextlib.suppress(OSError):
-        print(f"chainer_tb: {message}", file=sys.stderr)
+        print(f"chainer_tb: {mask(message)}", file=sys.stderr)
 
 
 def listed(keys: Sequence[str]) -> str:
@@ -72,7 +74,7 @@ class WarnOnce:
     def __call__(self, topic: Hashable, message: str) -> None:
         if topic not in self._topics:
             self._topics.add(topic)
-            self._emit(message)
+            self._emit(mask(message))
 
     def forget(self) -> None:
         self._topics.clear()

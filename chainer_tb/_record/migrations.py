@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._base.masking import mask
 from .status import Status
 from .values.text import unescape
 
@@ -26,7 +25,7 @@ def upgrade_status(status: Status, crash_page: str) -> Status:
     if status.word != "failed" or status.error:
         return status
     lines = unescape(crash_page).rpartition("Traceback (most recent call last):")[2].splitlines()
-    return status._replace(error=mask(next((line for line in lines if line[:1].strip()), "")))
+    return status._replace(error=next((line for line in lines if line[:1].strip()), ""))
 
 
 def has_no_marker(embedding: dict[str, Any]) -> bool:

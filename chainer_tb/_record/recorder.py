@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .._base.files import names_in
+from .._base.masking import learn_surroundings
 from .._base.process_hooks import after_fork, at_exit
 from .._base.warnings import WarnOnce
 from . import status
@@ -72,6 +73,7 @@ class Recorder:
         self._suspended: Run | None = None
         self._pending = Pending()
         self.reset()
+        learn_surroundings()  # A text may repeat a password from the command line.
         at_exit(self, Recorder._close_at_exit)
         after_fork(self, Recorder._disown)
 

@@ -38,7 +38,7 @@ def read(folder: Path) -> Status | None:
         if saved["ended"] in _WORDS:
             is_original = saved.get("inodes") == [os.stat(folder).st_ino, stat.st_ino]
             process = saved.get("process", {}) if is_original else {}
-            error, is_pruned = mask(str(saved.get("error", ""))), bool(saved.get("pruned"))
+            error, is_pruned = str(saved.get("error", "")), bool(saved.get("pruned"))
             return Status(saved["ended"], stat.st_mtime, error, is_pruned, process)
     return None
 

@@ -233,5 +233,5 @@ def test_credentials_are_masked_in_all_that_is_written(out):
     }
     train(out, 1, TensorboardReport(hparams={**secret, **ordinary, **more}), snapshot=1)
     assert not any(b"not-real" in content for content, _ in tree(out).values())
-    masked = {"credentials": {"a": ["***"]}, "url": "postgres://me:***@db/x", "secret": None}
+    masked = {"credentials": {"a": ["***"]}, "url": "postgres://***@db/x", "secret": None}
     assert config(out)["hparams"] == {**dict.fromkeys(secret, "***"), **ordinary, **masked}

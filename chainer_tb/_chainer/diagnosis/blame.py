@@ -12,6 +12,7 @@ import os
 from typing import NamedTuple, Sequence
 
 from ..._base import arrays
+from ..._base.masking import mask
 from ..compat import internals
 from . import batches
 from .growth import BlowUp
@@ -231,6 +232,6 @@ def _facts_of(step: Step | None, role: str) -> list[tuple[str, str]]:
         ("pass", "backward" if step.is_backward else "forward"),
     ]
     if line is not None:
-        facts += [("line", "{}:{}".format(*line)), ("code", linecache.getline(*line).strip())]
+        facts += [("line", "{}:{}".format(*line)), ("code", mask(linecache.getline(*line).strip()))]
     facts += [("inputs", describe(step.inputs)), ("gradients", describe(step.gradients))]
     return [fact for fact in facts if fact[1]]

@@ -37,7 +37,7 @@ def hparams_of(parses: Sequence[Parse], command_line: list[str], warn: WarnOnce)
             files += ((name, Path(folder, path)) for path in _paths_in(value))
     for name, path in files:
         try:
-            settings = plain_hparams(_read(path), masks_numbers=True)
+            settings = plain_hparams(_read(path))
             kept = plain_hparams({**kept, **{f"{name}.{k}": v for k, v in settings.items()}})
         except (OSError, ValueError) as error:
             warn(path, f"The settings in {path} are left out of the hyperparameters: {error}")

@@ -15,7 +15,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from ..._base import arrays
-from ..._base.masking import MASK, is_credential, mask
+from ..._base.masking import mask_settings
 from ..tfevents.encoding import valid_text
 
 MAX_VALUES = 100_000
@@ -32,12 +32,9 @@ class NonFinite(str):
     """NaN or Inf, spelled out because JSON cannot hold it."""
 
 
-def plain_hparams(hparams: object, masks_numbers: bool = False) -> dict[str, Any]:
-    """A copy of `hparams` that JSON can hold. Raises ValueError if it is past a limit.
-
-    `masks_numbers` is for files, where a password of only digits is read as a number.
-    """
-    plain = _Copier(masks_numbers).copy(hparams, "hparams", is_secret=False)
+def plain_hparams(hparams: object) -> dict[str, Any]:
+    """A masked copy of `hparams` that JSON can hold. Raises ValueError if it is past a limit."""
+    plain = mask_settings(_Copier().copy(hparams, "hparams"))
     if not isinstance(plain, dict):
         raise TypeError(
             "hparams must be a dict, an argparse.Namespace or a dataclass instance, "
@@ -47,15 +44,14 @@ def plain_hparams(hparams: object, masks_numbers: bool = False) -> dict[str, Any
 
 
 class _Copier:
-    def __init__(self, masks_numbers: bool) -> None:
-        self._masks_numbers = masks_numbers
+    def __init__(self) -> None:
         self._values = self._characters = 0
         self._open: dict[int, str] = {}
 
-    def copy(self, given: Any, path: str, is_secret: bool) -> Any:
+    def copy(self, given: Any, path: str) -> Any:
         value = _unwrapped(given)
         if not (isinstance(value, _CONTAINERS) or arrays.is_array(value)):
-            return self._leaf(value, path, is_secret)
+            return self._leaf(value, path)
         if id(given) in self._open:
             raise ValueError(f"{path} is {self._open[id(given)]} again. Remove that cycle.")
         if len(self._open) >= MAX_DEPTH:
@@ -70,21 +66,19 @@ class _Copier:
         if isinstance(value, Mapping):
             names = (self._counted(_text(key), path) for key in value)
             plain: Any = {
-                name: self.copy(item, f"{path}.{name:.40}", is_secret or is_credential(name))
+                name: self.copy(item, f"{path}.{name:.40}")
                 for name, item in zip(names, value.values())
             }
         else:
-            plain = [self.copy(item, path, is_secret) for item in arrays.to_host(value)]
+            plain = [self.copy(item, path) for item in arrays.to_host(value)]
         del self._open[id(given)]
         return sorted(plain, key=repr) if isinstance(value, (set, frozenset)) else plain
 
-    def _leaf(self, value: Any, path: str, is_secret: bool) -> Any:
+    def _leaf(self, value: Any, path: str) -> Any:
         if isinstance(value, enum.Enum):
             return value.name
         if isinstance(value, (bool, np.bool_)):
             return bool(value)
-        if is_secret and self._masks_numbers and value is not None:
-            return MASK
         if isinstance(value, numbers.Integral):
             return int(value)
         if isinstance(value, (float, np.floating)):
@@ -92,9 +86,7 @@ class _Copier:
             return number if math.isfinite(number) else NonFinite(number)
         if value is None or isinstance(value, NonFinite):
             return value
-        if is_secret and value != "":
-            return MASK
-        return mask(self._counted(_text(value), path))
+        return self._counted(_text(value), path)
 
     def _counted(self, text: str, path: str) -> str:
         self._characters += len(text)

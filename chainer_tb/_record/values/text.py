@@ -8,13 +8,14 @@ from typing import Any, Iterable
 
 from tensorboardX.proto.summary_pb2 import Summary
 
+from ..._base.masking import mask_known
 from ..tfevents import encoding
 from ..tfevents.contents import Kind
 from .base import MAX_TENSOR_BYTES, Note, Value, check_size, resolve
 
 
 class Text(Value):
-    """Text, shown exactly as it is.
+    """Text, shown as it is. Only a value that is known to be a credential is masked.
 
     Args:
         text: A string, or a function that returns one. Anything else goes through `str`.
@@ -36,7 +37,9 @@ class Text(Value):
         text = resolve(self._text)
         text = text if isinstance(text, bytes) else str(text)
         check_size("the text", len(text), MAX_TENSOR_BYTES, "characters")
-        text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+        text = mask_known(
+            text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+        )
         # TensorBoard renders all text as Markdown. A code fence would lose tabs.
         source = text if self._markdown else f"<pre><code>{escape(text)}</code></pre>"
         return encoding.summary_body(text_value(tag, source))

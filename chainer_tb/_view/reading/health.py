@@ -10,6 +10,7 @@ from typing import Any, Sequence
 import psutil
 
 from ..._base import processes as _processes
+from ..._base.masking import mask
 from ..._base.names import NON_FINITE_PAGE
 from ..._record import status
 from ..._record.values.text import unescape
@@ -56,7 +57,7 @@ def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
     if saved is not None and saved.is_pruned:
         return "pruned", f"pruned {_at('after', step)}"
     if saved is not None and saved.word != status.UNFINISHED:
-        return saved.word, saved.error
+        return saved.word, saved.error and mask(saved.error)  # Earlier releases did not mask it.
     if process == "killed":
         return "killed", f"killed {_at('after', step)}"
     if process is None:
@@ -94,7 +95,7 @@ def _divergence(row: Row) -> str:
         ):
             found.append((each.non_finite.step, tag, each.non_finite.value))
     if page and (found or finite_until < page[0]):
-        cause = (unescape(page[1]) or "?").splitlines()[0]
+        cause = mask((unescape(page[1]) or "?").splitlines()[0])
         return f"diverged at step {page[0]}: {cause}"
     return "diverged at step {}: {} is {}".format(*min(found)) if found else ""
 

@@ -8,6 +8,7 @@ from typing import Iterable, NamedTuple, Sequence
 
 import numpy as np
 
+from ..._base.masking import MaskedNames
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..._record.tfevents.records import HEAD_SIZE
@@ -40,6 +41,7 @@ class Points:
         #: A tag's first value decides whether it is a scalar.
         self._is_scalar: dict[str, bool] = {}
         self._parts: dict[str, list[Curve]] = {}
+        self._masked = MaskedNames()
 
     @property
     def all_tags(self) -> list[str]:
@@ -67,7 +69,7 @@ class Points:
     def take_curves(self) -> dict[str, Curve]:
         """The points that were added since the last call, sorted by tag."""
         parts, self._parts = self._parts, {}
-        return {tag: joined(parts.pop(tag)) for tag in sorted(parts)}
+        return {self._masked[tag]: joined(parts.pop(tag)) for tag in sorted(parts)}
 
     def _add(self, block: Block) -> list[int]:
         """Returns the numbers of the records that hold no event."""

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, Sequence
 
+from ..._base.masking import MaskedNames
 from ..._base.names import RUN_FOLDER, run_folder
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
@@ -73,9 +74,10 @@ def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
     others = [path for path in paths if path not in named]
     for source in find_sources(others, Selection(LOG_NAMES), None, warn_of) if others else ():
         logs.update((folder, source) for folder in _place_of(source, files))
+    masked = MaskedNames()  # Tuners name a trial's folder after its settings.
     runs = (
-        StoredRun(valid_text(name), folder, files.get(folder, []), logs.get(folder))
-        for folder, name in name_all({*files, *logs}, root_of(paths)).items()
+        StoredRun(masked[valid_text(name)], folder, files.get(folder, []), logs.get(folder))
+        for folder, name in name_all(sorted({*files, *logs}), root_of(paths)).items()
     )
     return sorted(runs, key=lambda run: run.name)
 
