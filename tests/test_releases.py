@@ -9,8 +9,9 @@ import chainer_tb
 import pytest
 from chainer.serializers import load_npz
 
+from tests.support.board import Board, eventually
 from tests.support.children import ROOT, child_env
-from tests.support.events import curves_of, read_events, scalars, steps
+from tests.support.events import curves_of, read_events, scalars, steps, tree
 from tests.support.training import log_of, reporter, train
 
 pytestmark = pytest.mark.slow
@@ -86,3 +87,35 @@ sigkill()
     with chainer_tb.Writer(out) as writer:
         load_npz(str(tmp_path / "writer.npz"), writer)
     assert scalars(out) == {"loss": [(step, 1) for step in range(1, 7)]}
+
+
+def test_the_secrets_that_a_release_wrote_reach_no_table_and_no_page(tmp_path, out):
+    code = """
+for name, pin in ("a", 73914628), ("b", 73914629):
+    hparams = {"db_pass": "n0t-real" + name, "password": pin, "url": "db://a?token=n0t-real-too"}
+    error = KeyError(f"n0t-real{name} at postgres://me:n0t-real-either@db.invalid")
+    with contextlib.suppress(KeyError):
+        report = chainer_tb.TensorboardReport(hparams={**hparams, "width": 5})
+        train("result/" + name, 3, report, at(2, lambda: throw(error)))
+"""
+    run_with(RELEASES[-1], tmp_path, code)
+    before = tree(out)
+    assert any(b"n0t-real" in content for content, _ in before.values())
+    with chainer_tb.launch(out, port=0) as server:
+        board = Board(server.url)
+        pages = [
+            eventually(lambda tag=tag: board.get("plugin/text/text", run="a", tag=tag))[0]["text"]
+            for tag in ("chainer_tb/crash", "chainer_tb/config")
+        ]
+        eventually(lambda: len(board.hparams()), 2)
+        columns = board.get("plugin/hparams/experiment", {"experimentName": ""})
+        shown = [*pages, board.hparams(), columns, board.get("plugin/runs/table")]
+    assert "*** at postgres://***@db.invalid" in pages[0] and "<code>5</code>" in pages[1]
+    assert shown[2]["a"]["hparams"] == {
+        "db_pass": "***",
+        "password": "***",
+        "url": "db://a?token=***",
+        "width": 5,
+    }
+    shown = f"{shown}{chainer_tb.compare(out).to_csv()}"
+    assert "n0t-real" not in shown and "7391462" not in shown and tree(out) == before

@@ -14,6 +14,7 @@ from tensorboard.plugins import base_plugin
 from tensorboard.plugins.projector import projector_plugin
 from werkzeug import wrappers
 
+from .masked_data import MaskedData
 from .process import Setup
 from .runs_plugin import RunsPlugin
 
@@ -32,6 +33,8 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
         self._setup = setup
 
     def load(self, context: Any) -> RunsPlugin:
+        # This loader comes first, so TensorBoard's own plugins get the stand-in.
+        context.data_provider = MaskedData(context.data_provider)
         self._plugin = RunsPlugin(self._setup, context)
         return self._plugin
 
