@@ -8,7 +8,7 @@ from typing import Callable
 from ..._base.files import local_path
 from ..._record.open_run import check_folder
 from ..._record.store.history import History
-from ..._record.writers.sharing import folders
+from ..._record.writers.shared_run import folders
 
 
 class FolderChoice:

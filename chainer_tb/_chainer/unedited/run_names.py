@@ -20,7 +20,7 @@ from ..._base.warnings import WarnOnce, say
 from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
 from ..._record.store.lock import LOCK_NAME, BusyError, Lock
-from ..._record.writers.sharing import folders
+from ..._record.writers.shared_run import folders
 from ..trainer.folder_choice import FolderChoice
 
 _CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+")
