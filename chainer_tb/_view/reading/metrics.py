@@ -6,6 +6,8 @@ import functools
 import re
 from typing import Collection, Mapping, NamedTuple
 
+from ..._base.tag_words import TEST, TRAINING, VALIDATION, held_out_words, words_of
+
 #: A loss comes after every score of the same data.
 LOSS = 4
 
@@ -33,10 +35,7 @@ _MEASURES = {
 _LOWER = _set("distance divergence entropy kl kld time")
 #: These are never measured on the training set.
 _HELD_OUT = _set("bleu cider fid inception kid rouge")
-_VALIDATION = _set("dev eval evaluation val valid validation")
-_TEST = _set("test testing")
-_TRAINING = _set("train training")
-_NEUTRAL = _VALIDATION | _TEST | _TRAINING | _set("all average avg epoch main mean top1 total")
+_NEUTRAL = VALIDATION | TEST | TRAINING | _set("all average avg epoch main mean top1 total")
 #: A tag with one of these describes a measure's spread, or something that is no measure.
 _ASIDES = _set(
     "data elapsed episodes finite grad iteration length lr max median min norm percentile scale "
@@ -78,7 +77,7 @@ def metrics_among(tags: Collection[str]) -> dict[str, Metric]:
 
 def direction_of(tag: str, tags: Collection[str]) -> str | None:
     """None if the name does not say. `tags` are all that the runs have."""
-    metric, words = metrics_among(tags).get(tag), _words(tag)
+    metric, words = metrics_among(tags).get(tag), words_of(tag)
     if metric is not None:
         return metric.direction
     measure = _measure_of(tag)
@@ -116,7 +115,7 @@ def leading(tags: Collection[str], most: int) -> list[str]:
     metrics = metrics_among(tags)
     if not metrics:
         others = (tag for tag in tags if tag not in _CLOCKS and not tag.startswith("profile/"))
-        return sorted(tag for tag in others if _ASIDES.isdisjoint(_words(tag)[1:]))[:most]
+        return sorted(tag for tag in others if _ASIDES.isdisjoint(words_of(tag)[1:]))[:most]
     # The total comes before its parts, and each training curve before its validation curve.
     shown = (tag for tag in metrics if tag.rpartition("/mean")[0] not in metrics)
     order = {tag: (each.qualifiers, not each.is_loss, tag) for tag, each in metrics.items()}
@@ -125,7 +124,7 @@ def leading(tags: Collection[str], most: int) -> list[str]:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _metric_of(tag: str) -> Metric | None:
-    words, measure = _words(tag), _measure_of(tag)
+    words, measure = words_of(tag), _measure_of(tag)
     if measure is None or not _ASIDES.isdisjoint(words) or tag.startswith("profile/"):
         return None
     rank, direction = _MEASURES.get(measure, (LOSS, "min"))
@@ -133,9 +132,9 @@ def _metric_of(tag: str) -> Metric | None:
         return None  # How often a discriminator is right says nothing about the pictures.
     if measure in ("ap", "iou") and "mean" in words:
         rank = 0
-    held_out = _held_out_words(tag)
-    is_training = not held_out and (measure not in _HELD_OUT or not _TRAINING.isdisjoint(words))
-    is_test = bool(held_out) and _VALIDATION.isdisjoint(held_out)
+    held_out = held_out_words(tag)
+    is_training = not held_out and (measure not in _HELD_OUT or not TRAINING.isdisjoint(words))
+    is_test = bool(held_out) and VALIDATION.isdisjoint(held_out)
     others = [word for word in words if word not in {*_NEUTRAL, *held_out, measure, "score"}]
     # As in ChainerCV's map/iou=0.50:0.95/area=all, where a range or "all" narrows nothing.
     settings = re.findall(r"=(?!all\b)[^/:]*(?:/|$)", tag)
@@ -144,7 +143,7 @@ def _metric_of(tag: str) -> Metric | None:
 
 def _measure_of(tag: str) -> str | None:
     """The word that names the measure: a loss, or else the last that is known."""
-    words, last = _words(tag), _words(tag.rpartition("/")[2])
+    words, last = words_of(tag), words_of(tag.rpartition("/")[2])
     if "neg" in words or "negative" in words:
         return None
     is_in_loss = {"loss", "losses"}.intersection(tag.lower().split("/")) and "accuracy" not in last
@@ -156,33 +155,15 @@ def _measure_of(tag: str) -> str | None:
     return next(reversed(specific or known or losses), None)
 
 
-def _held_out_words(tag: str) -> frozenset[str]:
-    words = _words(tag)
-    if not _TRAINING.isdisjoint(words):
-        return frozenset()
-    # An Evaluator of any name puts that before `main`.
-    evaluator = _words(tag.partition("/main/")[0]) if "/main/" in tag else ()
-    return (_VALIDATION | _TEST).intersection(words) or frozenset(evaluator)
-
-
 def _may_be_held_out_score(tag: str) -> bool:
-    words = set(_words(tag))
+    words = set(words_of(tag))
     is_aside = not words.isdisjoint(_ASIDES | _LOWER) or tag.startswith("profile/")
-    return not is_aside and not words.isdisjoint(_VALIDATION | _TEST)
+    return not is_aside and not words.isdisjoint(VALIDATION | TEST)
 
 
 def _is_adversarial(tag: str) -> bool:
-    return not _DISCRIMINATOR.isdisjoint(_words(tag))
+    return not _DISCRIMINATOR.isdisjoint(words_of(tag))
 
 
 def _is_bare_mean(tag: str) -> bool:
-    return tag.endswith("mean") and _NEUTRAL.issuperset(_words(tag))
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _words(tag: str) -> tuple[str, ...]:
-    """Splits `val_RMSELoss` and `lossD`, but not `mIoU`. It leaves out settings, as in `k=5`."""
-    text = re.sub(r"[^/]*=[^/]*", "", tag)
-    text = re.sub(r"(?<=[A-Za-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", " ", text).lower()
-    text = re.sub(r"cross.entropy", "crossentropy", text)
-    return tuple(re.findall(r"(?:f1|r2|top1|[0-9]d)(?![a-z0-9])|[a-z]+|[0-9]+", text))
+    return tag.endswith("mean") and _NEUTRAL.issuperset(words_of(tag))
