@@ -6,7 +6,7 @@ From Python 3.12, import this before `chainer`, which cannot be imported there b
 import importlib
 from typing import TYPE_CHECKING, Any, List
 
-from ._base import chainer_import, process_hooks  # noqa: F401 (Importing them installs their hooks.)
+from ._base import chainer_import, process_hooks, script_end  # noqa: F401 (They install hooks.)
 from ._base.version import __version__ as __version__
 
 #: The module of each public name. It is imported when the name is first used.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
+import itertools
 import os
 import re
 import shutil
@@ -55,6 +56,11 @@ def names_in(folder: Path) -> list[str]:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def numbered(name: str) -> Iterator[Path]:
+    """`name`, then `name-2`, `name-3` and so on."""
+    return (Path(f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
 
 
 def new_folder(candidates: Iterable[Path]) -> Path:

@@ -1,12 +1,10 @@
-"""Cleaning up after a fork, and at exit.
+"""Cleaning up after a fork.
 
-`import chainer_tb` loads this at once. Loaded later, it would miss an earlier fork, and its exit
-handler would run before the script's own.
+`import chainer_tb` loads this at once. Loaded later, it would miss an earlier fork.
 """
 
 from __future__ import annotations
 
-import atexit
 import os
 import weakref
 from typing import Any, Callable, MutableMapping, TypeVar
@@ -14,7 +12,6 @@ from typing import Any, Callable, MutableMapping, TypeVar
 _FIRST_PROCESS = os.getpid()
 _Owner = TypeVar("_Owner")
 _after_fork: MutableMapping[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
-_at_exit: MutableMapping[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
 
 
 def is_forked() -> bool:
@@ -26,16 +23,10 @@ def after_fork(owner: _Owner, clean_up: Callable[[_Owner], object]) -> None:
     _after_fork[owner] = clean_up
 
 
-def at_exit(owner: _Owner, clean_up: Callable[[_Owner], object]) -> None:
-    """Calls `clean_up(owner)` at exit, if `owner` still lives then."""
-    _at_exit[owner] = clean_up
-
-
-def _call_all(clean_ups: MutableMapping[Any, Callable[[Any], object]]) -> None:
-    for owner, clean_up in list(clean_ups.items()):
+def _clean_up_child() -> None:
+    for owner, clean_up in list(_after_fork.items()):
         clean_up(owner)
 
 
-atexit.register(_call_all, _at_exit)
 if hasattr(os, "register_at_fork"):  # Windows cannot fork.
-    os.register_at_fork(after_in_child=lambda: _call_all(_after_fork))
+    os.register_at_fork(after_in_child=_clean_up_child)

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 from typing import AbstractSet, Any, Callable, Iterable, Iterator
 
-from .._base.files import check_writable
+from .._base.files import check_writable, names_in
+from .._base.script_end import Ending
 from .._base.warnings import WarnOnce
 from . import status, wandb_sync
 from .attempts import UnfinishedError
@@ -36,6 +37,11 @@ def check_folder(path: Path, argument: str) -> None:
     check_writable(path, argument)
 
 
+def is_unused(path: Path) -> bool:
+    """Whether no run has events at `path`."""
+    return not any("tfevents" in name for name in names_in(path))
+
+
 class Run:
     """Takes the folder's lock. Call `restore` next, and `close` last.
 
@@ -51,7 +57,8 @@ class Run:
         self.appender = Appender(self.folder, author)
         self.tags = Tags(ChartLayout(charts), {}, {})
         self.count, self.has_replaced_points = 0, False
-        self._has_status = self._is_unchanged = self._was_appending = False
+        self._status: status.Unfinished | None = None
+        self._is_unchanged = self._was_appending = False
         self._files_at_close: object = None
         self._charts = charts
         self._configuration: Configuration | None = None
@@ -232,14 +239,13 @@ class Run:
 
     def begin_status(self) -> None:
         """Makes the run's status ours. It is unfinished until `end_status`."""
-        if not self._has_status:
-            status.begin(self.folder.path)
-            self._has_status = True
+        self._status = self._status or status.Unfinished(self.folder.path)
 
-    def end_status(self, error: BaseException | None) -> None:
-        if self._has_status:
-            status.end(self.folder.path, error)
-            self._has_status = False
+    def end_status(self, ending: Ending) -> None:
+        if self._status is not None:
+            self._status.end_if_moved()
+            status.end(self.folder.path, ending)
+            self._status = None
 
     def state(self) -> RunState:
         """It only reads, so a signal handler may ask at any moment."""
@@ -258,11 +264,15 @@ class Run:
 
     def recreate(self) -> None:
         """Makes a deleted folder again, with the files that are still open. Call `close` next."""
+        if self._status is not None:
+            self._status.end_if_moved()
         self._lock.release()
         self._lock = Lock.take(self.folder.path / LOCK_NAME, self.folder.path)
         self.appender.save_lost_files()
 
     def close(self) -> None:
+        if self._status is not None:
+            self._status.close()
         self.appender.close()
         self._lock.release()
 

@@ -5,26 +5,26 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
-import sys
 import threading
 import time
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
-from .._base.files import names_in
 from .._base.masking import learn_surroundings
-from .._base.process_hooks import after_fork, at_exit
+from .._base.process_hooks import after_fork
+from .._base.script_end import Ending, at_exit, watch
 from .._base.warnings import WarnOnce
 from . import status
 from .attempts import DONE, RUNNING, Attempts, UnfinishedError, warn_of_failure
 from .dashboards import environment
 from .dashboards.charts import Charts, ChartsArgument, Drawn
 from .dashboards.configuration import Configuration, hparams_in
-from .open_run import Run
+from .open_run import Run, is_unused
 from .pending import Action, Pending
 from .policy import Policy
 from .state import RunState
-from .store.lock import LOCK_NAME, BusyError
+from .store.lock import BusyError
+from .values.base import Values
 from .values.render import render
 
 
@@ -74,7 +74,8 @@ class Recorder:
         self._pending = Pending()
         self.reset()
         learn_surroundings()  # A text may repeat a password from the command line.
-        at_exit(self, Recorder._close_at_exit)
+        watch()
+        at_exit[self] = Recorder._close_at_exit
         after_fork(self, Recorder._disown)
 
     def reset(self) -> None:
@@ -134,14 +135,12 @@ class Recorder:
                 self._stage = _BEGUN
             self.update()
 
-    def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
-        """Converts and writes values. Those that the disk refuses wait for a later call."""
+    def write(
+        self, values: Mapping[str, Any], step: int | None, when: float | None = None
+    ) -> Values:
+        """Converts, writes and returns values. Those that the disk refuses wait."""
         if self._stage in _OFF:
-            if self._stage is _FORKED:
-                self._warn(
-                    "fork", f"A forked process cannot write to {self.folder}. Its parent can."
-                )
-            return
+            return {}
         write = step, time.time() if when is None else float(when), render(values, self._warn)
         with self.lock:
             if self._stage is _CLOSED:  # By the exit handler.
@@ -156,6 +155,7 @@ class Recorder:
                 self.update()
             if self._policy.is_flush_due:
                 self.update(self._policy.flush)
+        return write[2]
 
     def enqueue(self, action: Action) -> None:
         """Makes the next call do `action`, after the writes that already wait."""
@@ -194,6 +194,11 @@ class Recorder:
     def is_enabled(self) -> bool:
         return self._stage is not _DISABLED
 
+    @property
+    def used_at(self) -> float:
+        """When it last wrote or tried to, by `time.monotonic`."""
+        return self._attempts.started
+
     def has_begun(self) -> bool:
         """Whether this start has written anything, or has tried to."""
         return self._stage is _BEGUN or self._pending.has_items
@@ -207,8 +212,9 @@ class Recorder:
         is_written = self._run is not None and key in self._run.tags.reported
         return is_written or key in self._pending.steps
 
-    def close(self, error: BaseException | None) -> None:
-        """Ends the start. `error` is what ended the run, if anything did."""
+    def close(self, ending: Ending) -> None:
+        """Ends the start."""
+        error = ending.error
         with self.lock:
             if self._stage not in _WRITING or self.is_reentered():
                 return
@@ -217,7 +223,7 @@ class Recorder:
                 if self.has_begun() or has_plans:
                     self.update(lambda run: self._sync(run, is_last=True), force=True)
                 if self._run is not None:
-                    self._run.end_status(error)
+                    self._run.end_status(ending)
                 elif error is not None:
                     self._note_early_failure(error)
             finally:
@@ -230,11 +236,10 @@ class Recorder:
                     self._suspended.suspend()
                 self._close_run()
 
-    def _close_at_exit(self) -> None:
-        """Many loops never close. An uncaught exception is in `sys.last_value` by now."""
-        error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-        if self._run is not None or self._pending.has_items or error is not None:
-            self.close(error)
+    def _close_at_exit(self, ending: Ending) -> None:
+        """A Trainer on a daemon thread may still be running, and then it has not finished."""
+        if self._run is not None or self._pending.has_items:
+            self.close(Ending(ending.error, is_seen=False))
 
     def _disown(self) -> None:
         """Stops writing in a forked child, which shares the parent's open files."""
@@ -244,12 +249,12 @@ class Recorder:
         self._close_run()
 
     def _note_early_failure(self, error: BaseException) -> None:
-        """A run that never wrote has a status too, unless the folder is another run's."""
-        with contextlib.suppress(OSError):
-            is_used = any("tfevents" in name or name == LOCK_NAME for name in names_in(self.folder))
-            if not is_used and (status.is_crash(error) or status.is_pruning(error)):
-                self.folder.mkdir(parents=True, exist_ok=True)
-                status.end(self.folder, error)
+        """A start that never wrote has a status too, unless the folder is another run's."""
+        with contextlib.suppress(OSError, BusyError):
+            if is_unused(self.folder) and (status.is_failure(error) or status.is_pruning(error)):
+                with contextlib.closing(Run(self.folder, self._charts, self._warn)) as run:
+                    status.end(self.folder, Ending(error))
+                    run.configure(self._configured(), self._charts)
 
     def _on_failure(self, error: Exception) -> None:
         if self._stage is _NEW and isinstance(error, BusyError):

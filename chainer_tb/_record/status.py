@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Any, NamedTuple
 from .._base import processes as _processes
 from .._base.files import remove, replacing
 from .._base.masking import mask
+from .._base.script_end import Ending, interruption
+from .store.lock import BusyError
 
 NAME = "status.chainer_tb.json"
 #: The status from the start, so a killed run keeps it.
 UNFINISHED = "unfinished"
 
-_WORDS = (UNFINISHED, "finished", "failed", "interrupted")
+_WORDS = (UNFINISHED, "finished", "failed", "interrupted", "ended")
 _MAX_MESSAGE = 1000
 
 
@@ -43,23 +46,53 @@ def read(folder: Path) -> Status | None:
     return None
 
 
-def begin(folder: Path) -> None:
-    _write(folder, {"ended": UNFINISHED, "process": _processes.this_process()})
+class Unfinished:
+    """Writes the status of a run that trains, and can still reach it if its folder is renamed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / NAME
+        _write(folder, {"ended": UNFINISHED, "process": _processes.this_process()})
+        self._file: io.FileIO | None = None
+        with contextlib.suppress(OSError):
+            self._file = io.FileIO(str(self._path), "r+")
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def end_if_moved(self) -> None:
+        """The run goes on under its old name, and the renamed folder would seem to be killed."""
+        if self._file is not None and not self._path.exists():
+            saved = {"ended": "ended", "error": "its folder was renamed during training"}
+            with contextlib.suppress(OSError, ValueError):
+                self._file.write(json.dumps(saved).encode())
+                self._file.truncate()
+        self.close()
 
 
-def end(folder: Path, error: BaseException | None) -> None:
-    """`error` is what ended the run, if anything did."""
+def end(folder: Path, ending: Ending) -> None:
+    error = ending.error
     if error is None:
-        _write(folder, {"ended": "finished"})
+        _write(folder, {"ended": "finished" if ending.is_seen else "ended"})
     elif is_pruning(error):
         _write(folder, {"ended": "interrupted", "pruned": True})
+    elif is_crash(error):
+        _write(folder, {"ended": "failed", "error": _describe(error)})
     else:
-        word = "failed" if is_crash(error) else "interrupted"
-        _write(folder, {"ended": word, "error": _describe(error)})
+        cause = interruption(error) if isinstance(error, SystemExit) else None
+        _write(folder, {"ended": "interrupted", "error": _describe(cause or error)})
 
 
 def is_crash(error: BaseException | None) -> bool:
+    """Whether it is an exception, or an exit with an error that no signal asked for."""
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0) and interruption(error) is None
     return isinstance(error, Exception) and not is_pruning(error)
+
+
+def is_failure(error: BaseException | None) -> bool:
+    """A job that is refused as the second on its files is not the run that they hold."""
+    return is_crash(error) and not isinstance(error, BusyError)
 
 
 def is_pruning(error: BaseException) -> bool:

@@ -17,11 +17,14 @@ class StepEdit:
 
     It also finishes the work of events that are marked as replacing earlier points.
 
+    Args:
+        open_keys: The keys of writers that are still open. The third rule leaves them alone.
+
     Attributes:
         boundary: The boundary once the edit is made.
     """
 
-    def __init__(self, events: Iterable[bytes], rule: StepRule) -> None:
+    def __init__(self, events: Iterable[bytes], rule: StepRule, open_keys: frozenset[str]) -> None:
         self._rule = rule
         self._steps = array.array("q")
         self._keys: list[Mapping[str, Kind]] = []
@@ -43,8 +46,10 @@ class StepEdit:
         self._end = min(rule.boundary.end, len(self._steps))  # A file may be damaged.
         cuts.update((key, (self._end, step)) for key, step in rule.cuts.items())
         gaps = self._cut_keys(cuts)
-        if rule.cuts_tail:
-            self._cut_tail(gaps)
+        # A start that replaces nothing of an open writer's curves is its helper, and no restart.
+        is_helper = any(map(rule.earlier.get, open_keys)) and open_keys.isdisjoint(rule.replaced)
+        if rule.cuts_tail and not is_helper:
+            self._cut_tail(gaps, open_keys)
         self._replace_step_0()
         self.boundary = self._renumber(gaps)
 
@@ -67,11 +72,11 @@ class StepEdit:
                 keys = self._earlier_keys(number) & cuts.keys()
                 lost = {key for key in keys if number < cuts[key][0] and step >= cuts[key][1]}
                 self._remove(number, lost)
-                if not lost.isdisjoint(self._rule.frequent):
+                if not lost.isdisjoint(self._rule.marking):
                     gaps.add(number)
         return gaps
 
-    def _cut_tail(self, gaps: set[int]) -> None:
+    def _cut_tail(self, gaps: set[int], open_keys: frozenset[str]) -> None:
         """Removes all from the first gap that comes after every kept point of a frequent key."""
         end = start = self._end
         for number in reversed(range(end)):
@@ -84,7 +89,7 @@ class StepEdit:
             if not self._keys[number]:  # A chart layout.
                 self._losses[number] = None
             elif number not in self._marked:
-                self._remove(number, self._earlier_keys(number))
+                self._remove(number, self._earlier_keys(number) - open_keys)
 
     def _replace_step_0(self) -> None:
         """Removes the earlier value of each marked key at step 0, and places the new one."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from typing import Callable
 
+from .._base.script_end import Ending
 from .._base.warnings import WarnOnce
 from . import status
 from .dashboards.configuration import Configuration
@@ -32,10 +34,14 @@ class StepPolicy(Policy):
 
     If the edit for a write is put off, the write's event is marked. So after a kill, the next
     start finds the mark and makes the edit.
+
+    Args:
+        get_open_keys: Gives the keys that were written before this start by writers still open.
     """
 
-    def __init__(self, warn: WarnOnce) -> None:
+    def __init__(self, warn: WarnOnce, get_open_keys: Callable[[], frozenset[str]]) -> None:
         self._warn = warn
+        self._get_open_keys = get_open_keys
         self._edit_due_at = 0.0
         #: While an edit is made: the history before it, and the boundary after it.
         self._editing: tuple[History, Boundary] | None = None
@@ -99,7 +105,7 @@ class StepPolicy(Policy):
             return
         if run.is_deleted():
             raise FileNotFoundError("some of its files were deleted")
-        edit = StepEdit(run.events(), rule)
+        edit = StepEdit(run.events(), rule, self._get_open_keys())
         if edit:
             self._editing = run.appender.history, edit.boundary
             run.revise(edit)
@@ -109,11 +115,15 @@ class StepPolicy(Policy):
         self._budget -= _cost_of_edit(run)
         self._space_edits(began)
 
-    def end_training(self, run: Run, error: BaseException | None) -> None:
+    def end_training(self, run: Run, ending: Ending) -> None:
         """Writes the status if this start has trained. The run stays open for other writers."""
         if self._is_training:
             self._is_training = self._has_status = False
-            run.end_status(error)
+            run.end_status(ending)
+
+    def has_continued(self) -> bool:
+        """Whether this start has trained, and went on from the last step of an earlier one."""
+        return self._has_status and self._rule.has_continued
 
     def describe(self, state: RunState) -> None:
         state.by_step = bool(self._rule.awaited) or self._rule.cuts_tail
@@ -150,6 +160,7 @@ class StepPolicy(Policy):
         if key in rule.written:
             return rule.written[key] + 1
         rule.frequent.discard(key)
+        rule.marking.discard(key)
         rule.note_arrival({key})
         if rule.cuts_tail:
             self.flush(run)

@@ -9,19 +9,20 @@ from .tfevents.contents import Kind
 
 
 class Tag:
-    """The points of one reported key. `lowest` and `count` are right only after a recount."""
+    """The points of one reported key. `lowest`, `count` and `rises` need a recount."""
 
-    __slots__ = ("count", "highest", "kind", "lowest")
+    __slots__ = ("count", "highest", "kind", "lowest", "rises")
 
     def __init__(self, kind: Kind, step: int) -> None:
         self.kind, self.lowest, self.highest, self.count = kind, step, step, 1
+        self.rises = True
 
     def add(self, step: int) -> None:
         self.count += 1
         if step > self.highest:
             self.highest = step
-        elif step < self.lowest:
-            self.lowest = step
+        else:
+            self.lowest, self.rises = min(step, self.lowest), False
 
 
 class Tags:

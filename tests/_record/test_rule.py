@@ -33,7 +33,7 @@ def points_in(found):
 
 def any_writes(draw):
     """The keys and steps of one start. Only a key's first write may be at step 0."""
-    keys = draw.sample(["a", "b", "c", "text"], draw.randint(1, 4))
+    keys = draw.sample(["a", "b", "val", "text"], draw.randint(1, 4))
     weights = [draw.choice([1, 5, 6]) for _ in keys]
     steps = {key: draw.choice([0, 0, 1, draw.randint(1, 12)]) for key in keys}
     for key in draw.choices(keys, weights, k=draw.choice([1, 3, 12, 30])):
@@ -45,18 +45,21 @@ def any_writes(draw):
 def test_any_series_of_starts_ends_as_the_model_does(tmp_path, seed, timing):
     draw, values = random.Random(seed), itertools.count(1)
     folder, expected, written, left_open = tmp_path / "0", [], set(), []
+    open_keys = set()
     for number in range(1, 9):
-        model, writer = Model(expected), Writer(folder)
+        model, writer, keys = Model(expected, open_keys), Writer(folder), set()
         with caught():
             for key, step in any_writes(draw):
                 value = next(values)
                 writer.write({key: Text(value, markdown=True) if key == "text" else value}, step)
                 model.write(key, step, value)
                 written.add((key, step, value))
+                keys.add(key)
         expected = model.points()
         ending = "closed" if number == 8 else draw.choice(["closed", "left open", "killed"])
         if ending == "killed":  # A copy is what a kill would leave.
             folder = shutil.copytree(folder, tmp_path / str(number))
+        open_keys = {"closed": open_keys, "left open": open_keys | keys, "killed": set()}[ending]
         if ending == "closed":
             writer.close()
             shown = list(points_in(events.read_events(folder)))
@@ -108,3 +111,28 @@ def test_a_loop_with_everyday_habits_ends_like_one_that_never_stopped(tmp_path, 
         assert curves_of(points_in(events.read_events(tmp_path / "run"))) == unbroken
     unbroken.pop("text", None)
     assert events.loaded_scalars(events.accumulator(tmp_path / "run")) == unbroken
+
+
+@pytest.mark.parametrize("seed", seeds(20, 300))
+def test_steps_that_go_back_without_a_restart_take_no_other_points(tmp_path, seed, timing):
+    """A batch index as a step, an evaluation by batch after each start, and a helper's writer."""
+    draw, stop = random.Random(seed), 0
+    has_batch_index, evaluates, has_helper = (draw.random() < 0.5 for _ in range(3))
+    for _ in range(4):
+        done = draw.randint(min(stop, 2), stop)
+        stop = done + draw.randint(2, 5)
+        with caught(), Writer(tmp_path) as writer:
+            for epoch in range(done + 1, stop + 1):
+                for batch in range(1, 9 * has_batch_index):
+                    writer.write({"batch/loss": 1}, batch)
+                writer.write({"train/loss": epoch}, epoch)
+                if has_helper:
+                    with Writer(tmp_path) as helper:
+                        for threshold in range(20):
+                            helper.write({"roc": 1}, threshold)
+                        helper.write({"val/auc": epoch}, epoch)
+        with Writer(tmp_path) as writer:
+            for batch in range(1, 50 * evaluates):
+                writer.write({"test/batch_loss": 1}, batch)
+        curves, whole = events.scalars(tmp_path), [(epoch, epoch) for epoch in range(1, stop + 1)]
+        assert curves["train/loss"] == whole == curves.get("val/auc", whole)

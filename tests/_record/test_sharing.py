@@ -25,13 +25,12 @@ def add(writer, key, value, step):
 @pytest.mark.parametrize("second", [Writer, SummaryWriter])
 @pytest.mark.parametrize("origin", [0, 1])
 def test_a_notebook_cell_that_is_run_twice_replaces_its_first_run(out, first, second, origin):
-    writers = []
     for kind, count in (first, 9), (second, 3):
-        writers.append(kind(out))
+        writer = kind(out)
         for step in range(origin, origin + count):
-            add(writers[-1], "loss", count, step)
+            add(writer, "loss", count, step)
             if step == 5:
-                add(writers[-1], "val", count, 1)
+                add(writer, "val", count, 1)
     assert scalars(out) == {"loss": [(origin + step, 3) for step in range(3)]}
 
 

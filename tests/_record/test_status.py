@@ -32,9 +32,9 @@ def loop(folder, ending, first=1, last=4):
     assert status(folder) == ending
 
 
-def test_a_writer_that_is_dropped_has_finished(out):
+def test_a_writer_that_is_dropped_has_ended(out):
     Writer(out).write({"loss": 1}, 1)
-    assert status(out) == "finished"
+    assert status(out) == "ended"
     before = tree(out)
     Writer(out, hparams={"never": "used"})
     assert tree(out) == before

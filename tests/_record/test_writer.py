@@ -153,21 +153,25 @@ def test_threads_share_a_writer(out):
 
 
 @pytest.mark.parametrize("is_open", [True, False])
-def test_a_forked_child_warns_once_and_writes_nothing(out, is_open):
+def test_a_forked_child_writes_a_run_of_its_own(out, is_open):
     def child():
         before = tree(out)
         with caught() as messages, writer:
             for step in (5, 6):
                 writer.write({"x": -1}, step)
             writer.flush()
-        assert len(messages) == 1 and "forked" in messages[0] and tree(out) == before
+        assert not messages and before.items() <= tree(out).items()
 
-    with Writer(out, hparams={}) as writer:
+    with Writer(out, hparams={"lr": 1}) as writer:
         if is_open:
             writer.write({"x": 1}, 1)
         in_child(child)
+        in_child(writer.close)
         writer.write({"x": 2}, 2)
     assert steps(out, "x") == [1] * is_open + [2]
+    (own,) = out.glob("process-*")
+    assert steps(own, "x") == [5, 6]
+    assert json.loads((own / "config.json").read_text())["hparams"] == {"lr": 1}
 
 
 def test_a_writer_of_another_process_is_refused(out, monkeypatch):

@@ -23,6 +23,7 @@ reporter_stack: Callable[[], list[Any]] = getattr(
 )
 
 _TRAINER_CODE = (Trainer.run.__code__, Trainer.serialize.__code__)
+_EXTEND_CODE = inspect.unwrap(Trainer.extend).__code__
 
 
 def observer_name(reporter: Any, observer: object) -> str | None:
@@ -33,6 +34,17 @@ def observer_name(reporter: Any, observer: object) -> str | None:
 
 def extensions_of(trainer: Trainer) -> dict[str, Any]:
     return {name: entry.extension for name, entry in trainer._extensions.items()}
+
+
+def entries_in_order(trainer: Trainer) -> list[Any]:
+    """The trainer's record of each extension, in the order in which it calls them."""
+    return sorted(trainer._extensions.values(), key=lambda entry: entry.priority, reverse=True)
+
+
+def extending_trainer() -> Trainer | None:
+    """The trainer whose `extend` called the caller, if one did."""
+    frame = sys._getframe(2)
+    return frame.f_locals["self"] if frame.f_code is _EXTEND_CODE else None
 
 
 def writes_log_file(extension: Any) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import traceback
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 import chainer
 from chainer.training import Trainer
@@ -14,6 +15,7 @@ from chainer.training.extensions import LogReport
 from ..._base.files import local_path
 from ..._base.masking import mask
 from ..._base.names import CRASH_PAGE
+from ..._base.script_end import Ending
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, sparing
 from ..._record import status
@@ -21,13 +23,15 @@ from ..._record.curves import Curves
 from ..._record.dashboards.charts import ChartsArgument, check_charts
 from ..._record.dashboards.hparams import plain_hparams
 from ..._record.log_policy import LogPolicy
+from ..._record.open_run import is_unused
 from ..._record.recorder import Recorder
 from ..._record.state import RunState
 from ..._record.store.folder import RunFolder
 from ..._record.values.text import Text
 from ..compat import internals
+from ..trainer.failed_start import WatchedExtension
 from ..trainer.folder_choice import FolderChoice
-from ..trainer.log_follower import LogExtension, LogFollower, Sink
+from ..trainer.log_follower import LogFollower, Sink
 from ..trainer.log_source import LogSource
 from ..trainer.loop import Loop
 from ..trainer.reported_values import ReportedValues
@@ -36,7 +40,7 @@ from ..trainer.snapshot_notes import SnapshotNotes
 from ..trainer.throttle import Throttle, TriggersArgument
 
 
-class TensorboardReport(LogExtension):
+class TensorboardReport(WatchedExtension):
     """Writes a LogReport's entries, and all that `chainer_tb.report` gets, for TensorBoard.
 
     After a resume from any trainer snapshot, the charts hold exactly the points of the log.
@@ -100,6 +104,8 @@ class TensorboardSink(Sink):
     _recorder: Recorder
     _notes: SnapshotNotes | None = None
     _is_running = False
+    #: The sink is open, but its folder is chosen only after the first update.
+    _is_waiting = False
 
     def __init__(
         self,
@@ -123,24 +129,34 @@ class TensorboardSink(Sink):
     def open(self) -> None:
         if self._folder.held:  # A snapshot was loaded during training, which must not stop.
             self._recorder.open(must=False)
-        elif self._recorder.is_enabled and not self._folder.take(self._state.history, self._open):
-            self._make_recorder(self._recorder.folder, enabled=False)
+        elif self._recorder.is_enabled:
+            known = self._state.history, self._settings.hparams()
+            is_lazy = not self._settings.is_complete
+            self._is_waiting = is_lazy and self._folder.needs_parameter_count(*known)
+            if not self._is_waiting:
+                self._take_folder(self._open)
         if self._recorder.is_enabled and self._notes is None:
-            self._notes = SnapshotNotes(self._loop.trainer, self._recorder)
+            self._notes = SnapshotNotes(self._loop.trainer, lambda: self._recorder)
         self._reported.catch_up(self._current(sync=False))
 
     def forward(self) -> None:
-        self._recorder.update()
+        if not self._is_waiting:
+            self._recorder.update()
         self._reported.notice_mistakes()
 
     def end_iteration(self) -> None:
         if not self._settings.is_complete and self._loop.has_updated:
             self._settings.record(self._loop.trainer, has_updated=True)
             self._configure()
+            self._stop_waiting()
             self._recorder.update(lambda run: run.append(-1, []))  # A new file for live readers.
+        elif self._reported.inbox:
+            self._stop_waiting()
         self._reported.end_iteration()
 
     def save(self, serializer: chainer.Serializer, may_write: bool) -> dict[str, Any]:
+        if may_write:
+            self._stop_waiting()
         state = self._current(sync=may_write) if self._is_running else self._state
         saved = self._reported.save(serializer, state, self._is_running)
         return {**saved, "recorded": self._settings.recorded}
@@ -162,6 +178,11 @@ class TensorboardSink(Sink):
             if self._notes is not None:
                 notes, self._notes = self._notes, None
                 loop.leave(notes, error)
+            with sparing(error):
+                self._stop_waiting()
+                if not loop.has_started and self._recorder.is_enabled and status.is_failure(error):
+                    self._take_folder(functools.partial(self._open_after_failure, error))
+                    is_open = self._recorder.has_begun()
             if is_open and not self._settings.is_complete:
                 self._recorder.configure(self._settings.hparams())
             if is_open and (error is not None or self._reported.inbox):
@@ -177,13 +198,29 @@ class TensorboardSink(Sink):
         finally:
             self._reported.detach()
             try:
-                self._recorder.close(error)
+                self._recorder.close(Ending(error))
             finally:
                 if error is None and not is_saved:
                     self._state = self._current(sync=False)
                 self._folder.release()
                 self._is_running = False
                 del self._recorder
+
+    def _take_folder(self, open_run: Callable[[Path], None]) -> None:
+        if not self._folder.take(self._state.history, self._settings.hparams(), open_run):
+            self._make_recorder(self._recorder.folder, enabled=False)
+
+    def _stop_waiting(self) -> None:
+        if self._is_waiting:
+            self._is_waiting = False
+            self._take_folder(self._open)
+
+    def _open_after_failure(self, error: BaseException | None, folder: Path) -> None:
+        """A start that has failed replaces no run, and takes no points off the charts."""
+        if is_unused(folder):
+            self._open(folder)
+        elif RunFolder(folder).has_any(self._state.history):
+            status.end(folder, Ending(error))
 
     def _open(self, folder: Path) -> None:
         if self._state.history and not RunFolder(folder).has_any(self._state.history):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 from ..._base.files import local_path
 from ..._record.open_run import check_folder
@@ -29,7 +29,13 @@ class FolderChoice:
             self._check(self._out / self._name)
         return self._out / self._name
 
-    def take(self, history: History, open_run: Callable[[Path], None]) -> bool:
+    def needs_parameter_count(self, history: History, hparams: dict[str, Any]) -> bool:
+        """Whether the choice has to wait until the first update has made the lazy parameters."""
+        return False
+
+    def take(
+        self, history: History, hparams: dict[str, Any], open_run: Callable[[Path], None]
+    ) -> bool:
         """Calls `open_run`, which raises BusyError for a folder that is held.
 
         `history` is that of the loaded snapshot. Returns False if no run will be written.

@@ -72,6 +72,8 @@ class Loop:
         self._own_scope = vars(trainer.reporter).get("scope")
         self._listeners: tuple[Listener, ...] = ()
         self._context: Any = None
+        #: False while the extensions are being initialised.
+        self.has_started = False
         self._began_at: int | None = None
         #: `run` may have been called in an ``except`` block.
         self._earlier_error = sys.exc_info()[1]
@@ -85,6 +87,17 @@ class Loop:
             ordered = sorted((*loop._listeners, listener), key=lambda each: -each.priority)
             loop._listeners = tuple(ordered)
         return loop
+
+    @staticmethod
+    def stop_all(trainer: Trainer, error: BaseException) -> None:
+        """For an error after which the trainer may not call `finalize`."""
+        loop: Loop | None = vars(trainer.reporter).get(_LOOP)
+        if loop is not None:
+            loop.leave_all(error)
+
+    def leave_all(self, error: BaseException) -> None:
+        for listener in self._listeners:
+            self.leave(listener, error)
 
     def leave(self, listener: Listener, error: BaseException | None = None) -> None:
         """Stops a listener, if that is not done yet. Call it from `finalize`."""
@@ -135,7 +148,7 @@ class Loop:
 
     def __enter__(self) -> None:
         try:
-            self._began_at = self.trainer.updater.iteration
+            self._began_at, self.has_started = self.trainer.updater.iteration, True
             context = self._scope(self.trainer.observation)
             context.__enter__()
             self._context = context
@@ -157,8 +170,8 @@ class Loop:
             context, self._context = self._context, None
             try:
                 # Not left to `finalize`, which the trainer skips if it fails before training.
-                for listener in () if error is None else self._listeners:
-                    self.leave(listener, error)
+                if error is not None:
+                    self.leave_all(error)
             finally:
                 # Told of an error, Chainer 6 and older would leave their reporter on the stack.
                 if context is not None:

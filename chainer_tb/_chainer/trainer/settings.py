@@ -13,7 +13,7 @@ from ..._base.warnings import WarnOnce
 from ..._record.dashboards.hparams import RECORDED, plain_hparams
 from ..compat import internals
 
-_PARAMETERS = "parameters"
+PARAMETERS = "parameters"
 #: These attributes of a hook tell Chainer how to call it, and are no settings.
 _HOOK_PROTOCOL = ("name", "timing", "call_for_each_param")
 
@@ -39,7 +39,7 @@ class Settings:
     @property
     def is_complete(self) -> bool:
         """False while the parameters are uncounted, as ``L.Linear(None, n)`` is until it runs."""
-        return not self._records or self.recorded is None or _PARAMETERS in self.recorded
+        return not self._records or self.recorded is None or PARAMETERS in self.recorded
 
     def hparams(self) -> dict[str, Any]:
         return {**self._given, RECORDED: self.recorded} if self._records else self._given
@@ -69,9 +69,9 @@ class Settings:
             found = {id(p): p for each in optimizers.values() for p in each.target.params()}
             arrays = [raw_array_of(parameter) for parameter in found.values()]
             if has_updated or all(array is not None for array in arrays):
-                self.recorded[_PARAMETERS] = sum(int(a.size) for a in arrays if a is not None)
+                self.recorded[PARAMETERS] = sum(int(a.size) for a in arrays if a is not None)
         except Exception as error:  # An updater or an optimizer of the user's can be anything.
-            self.recorded = {**(self.recorded or {}), _PARAMETERS: None}
+            self.recorded = {**(self.recorded or {}), PARAMETERS: None}
             WarnOnce()("settings", f"The trainer's settings are not all recorded: {error!r}.")
 
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import chainer
 from chainer.training import Trainer
@@ -33,8 +33,8 @@ class SnapshotNotes(Listener):
 
     priority = -math.inf
 
-    def __init__(self, trainer: Trainer, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, trainer: Trainer, get_recorder: Callable[[], Recorder]) -> None:
+        self._get_recorder = get_recorder
         self._due: list[_Expected] = []
         #: New files that were not yet there at the end of their iteration, as by a ThreadWriter.
         self._late: list[tuple[_Expected, RunState]] = []
@@ -46,7 +46,7 @@ class SnapshotNotes(Listener):
 
     def end(self) -> None:
         if self._due:
-            state = self._recorder.state() or RunState()
+            state = self._get_recorder().state() or RunState()
             # Of one step's files, `compare` shows the last: the trainer's, or the first model's.
             due, self._due = sorted(self._due, key=lambda each: not each.is_of_trainer)[::-1], []
             self._note([*self._late, *((each, state) for each in due)])
@@ -70,7 +70,7 @@ class SnapshotNotes(Listener):
         return True
 
     def _note(self, expected: list[tuple[_Expected, RunState]]) -> None:
-        folder, self._late = self._recorder.folder, []
+        folder, self._late = self._get_recorder().folder, []
         for each, state in expected:
             if stamp_of(each.path) == each.stamp:
                 if each.stamp is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any, ClassVar
 
 from .summary_writer import SummaryWriter
@@ -24,9 +23,7 @@ class GlobalSummaryWriter:
     _shared: ClassVar[GlobalSummaryWriter | None] = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._enabled = bool(args[6] if len(args) > 6 else kwargs.get("write_to_disk", True))
-        first = SummaryWriter(*args[:8], **kwargs)
-        self._folder, self._writers = os.path.abspath(first.logdir), {os.getpid(): first}
+        self.smw = SummaryWriter(*args[:8], **kwargs)
 
     @staticmethod
     def getSummaryWriter() -> GlobalSummaryWriter:
@@ -34,15 +31,6 @@ class GlobalSummaryWriter:
         if GlobalSummaryWriter._shared is None:
             GlobalSummaryWriter._shared = GlobalSummaryWriter()
         return GlobalSummaryWriter._shared
-
-    @property
-    def smw(self) -> SummaryWriter:
-        """The writer of this process."""
-        process = os.getpid()
-        if process not in self._writers:
-            folder = os.path.join(self._folder, f"process-{process}")
-            self._writers[process] = SummaryWriter(folder, write_to_disk=self._enabled)
-        return self._writers[process]
 
     def add_scalar(self, tag: str, scalar_value: Any, walltime: float | None = None) -> None:
         self.smw.add_scalar(tag, scalar_value, walltime=walltime)
@@ -56,5 +44,4 @@ class GlobalSummaryWriter:
         self.smw.add_text(tag, text_string, walltime=walltime)
 
     def close(self) -> None:
-        if os.getpid() in self._writers:
-            self.smw.close()
+        self.smw.close()

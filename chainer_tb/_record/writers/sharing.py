@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
+import itertools
 import sys
 import threading
 import weakref
 from pathlib import Path
 from typing import Any, Mapping
 
-from ..._base.process_hooks import is_forked
-from ..._base.warnings import say
+from ..._base.process_hooks import after_fork, is_forked
+from ..._base.script_end import Ending, ending_so_far, interruption
 from ..dashboards.charts import ChartsArgument
 from ..recorder import Recorder
 from ..state import RunState
 from ..store.lock import BusyError
 from .shared_run import SharedRun, folders
+
+_numbers = itertools.count()
 
 
 class Share:
@@ -43,21 +45,22 @@ class Share:
         self._folder, self._argument, self._enabled = folder, argument, enabled
         self._hparams, self._charts = hparams, charts
         self._last_state: RunState | None = None
-        self._is_open = False
+        self._is_open = self._is_inherited = False
         self._join()
+        after_fork(self, Share._inherit)
 
     @property
     def recorder(self) -> Recorder:
         """Using it after `close` opens the share again, as a new writer would."""
-        if not self._is_open:
+        if not self._is_open or self._is_inherited:
             self._join()
         return self._shared.recorder
 
     def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
-        if not self._is_open:
+        if not self._is_open or self._is_inherited:
             self._join()
-        self._shared.active[id(self)] = threading.current_thread()
-        self._shared.recorder.write(values, step, when)
+        self._shared.active[self._number] = threading.current_thread()
+        self._keys.update(self._shared.recorder.write(values, step, when))
 
     def purge(self, step: int) -> None:
         self.recorder.enqueue(functools.partial(self._shared.policy.purge, step=step))
@@ -65,37 +68,47 @@ class Share:
 
     def flush(self) -> None:
         if self._is_open:
-            self.recorder.flush()
+            self._shared.recorder.flush()
 
     def checkpoint(self) -> RunState | None:
-        return self.recorder.checkpoint() if self._is_open else self._last_state
+        return self._shared.recorder.checkpoint() if self._is_open else self._last_state
 
-    def close(self, error: BaseException | None) -> None:
-        """`error` is what ended the writer's work, if anything did."""
+    def close(self, ending: Ending) -> None:
         recorder = self._shared.recorder
         with recorder.lock:
             if self._is_open and not recorder.is_reentered():
                 self._is_open, self._earlier_error = False, None
                 self._finalizer.detach()
-                self._shared.leave(id(self), error)
+                self._shared.leave(self._number, ending)
                 self._last_state = recorder.state()
 
-    def current_error(self) -> BaseException | None:
-        """The exception that a ``finally`` or ``except`` block around the caller is running for."""
+    def current_ending(self) -> Ending:
+        """What a call of `close` means. It may be in a ``finally`` block or a signal handler."""
         error = sys.exc_info()[1]
         is_normal = isinstance(error, (StopIteration, GeneratorExit))  # An iterator's usual end.
-        return None if is_normal or error is self._earlier_error else error
+        if error is None or is_normal or error is self._earlier_error:
+            error = interruption(None) or ending_so_far().error
+        return Ending(error)
+
+    def _inherit(self) -> None:
+        self._is_inherited = self._enabled
 
     def _join(self) -> None:
+        if self._is_inherited:  # The parent may still write, even if it has not yet.
+            self._folder = folders.own_folder_in(self._folder)
+            self._is_open = self._is_inherited = False
+            self._finalizer.detach()
         folder = self._folder
         shared = folders.shared_run(folder) if self._enabled else SharedRun(folder, False)
         with shared.recorder.lock:
             if not self._is_open:
-                shared.join(id(self), self._argument)
+                self._number = next(_numbers)
+                shared.join(self._number, self._argument)
                 shared.recorder.configure(self._hparams, self._charts)
-                self._shared, self._earlier_error = shared, sys.exc_info()[1]
-                self._finalizer = weakref.finalize(self, shared.drop, id(self))
-                self._finalizer.atexit = False  # The Recorder's exit handler knows how it ended.
+                self._shared, self._keys = shared, shared.writers[self._number]
+                self._earlier_error = sys.exc_info()[1]
+                self._finalizer = weakref.finalize(self, shared.drop, self._number)
+                self._finalizer.atexit = False  # Our own exit handler knows how it ended.
                 self._is_open = True
 
 
@@ -110,6 +123,4 @@ def share_or_own_run(folder: Path, argument: str, enabled: bool) -> Share:
         share = Share(folder, argument, enabled)
         share.recorder.update()  # Takes the lock, before another worker does.
         return share
-    own = folder / f"process-{os.getpid()}"
-    say(f"another process is writing to {folder}, so this one's run is {own}")
-    return Share(own, argument, enabled)
+    return Share(folders.own_folder_in(folder), argument, enabled)

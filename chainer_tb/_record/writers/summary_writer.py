@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import os
 import socket
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
 
-from ..._base.files import local_path, new_folder
+from ..._base.files import local_path, new_folder, numbered
 from ..._base.numbers import MAX_STEP
+from ..._base.script_end import FINISHED
 from ..._base.warnings import WarnOnce
 from ..dashboards.hparams import plain_hparams
 from ..tfevents.contents import GRAPH_KEY
@@ -40,8 +40,7 @@ def _models() -> Any:
 def _default_folder(comment: str, will_write: bool) -> Path:
     """tensorboardX's name, with a number if another writer has taken it in the same second."""
     name = f"runs/{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
-    names = (f"{name}-{number}" if number > 1 else name for number in itertools.count(1))
-    return new_folder(map(Path, names)) if will_write else Path(name)
+    return new_folder(numbered(name)) if will_write else Path(name)
 
 
 def _also_called(alias: str, name: str) -> Callable[[_Method], _Method]:
@@ -272,7 +271,7 @@ class SummaryWriter(BaseWriter):
         share.recorder.add_hparams(hparams)
         self._add(metrics, global_step, share=share)
         if share is not self._share:
-            share.close(None)
+            share.close(FINISHED)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         """`layout` is ``{category: {title: ["Multiline" or "Margin", tags]}}``."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Mapping, TypeVar
 
 from ..._base.files import local_path
 from ..._base.numbers import MAX_STEP, whole_step
+from ..._base.script_end import Ending
 from .. import snapshots
 from ..dashboards.charts import ChartsArgument, check_charts
 from ..dashboards.hparams import plain_hparams
@@ -33,13 +34,13 @@ class BaseWriter:
 
         Called while an exception is being handled, as in ``finally``, it marks the run as failed.
         """
-        self._share.close(self._share.current_error())
+        self._share.close(self._share.current_ending())
 
     def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._share.close(error)
+        self._share.close(Ending(error))
 
 
 class Writer(BaseWriter):

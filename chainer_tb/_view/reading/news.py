@@ -7,7 +7,7 @@ from typing import Iterable, NamedTuple
 
 from .rows import Row
 
-_WORTH_A_MESSAGE = ("finished", "failed", "interrupted", "killed", "diverged", "stalled")
+_WORTH_A_MESSAGE = ("finished", "ended", "failed", "interrupted", "killed", "diverged", "stalled")
 
 
 class _Seen(NamedTuple):
