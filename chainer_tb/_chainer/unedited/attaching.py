@@ -10,7 +10,7 @@ import chainer
 from chainer.training import Trainer
 
 from ..._base.selection import Selection
-from ..._base.warnings import WarnOnce, ignore_general_errors, say
+from ..._base.warnings import WarnOnce, ignore_general_errors
 from ..._record.curves import Curves
 from ..compat import internals
 from ..extensions.model_graph import ModelGraph
@@ -18,6 +18,7 @@ from ..extensions.non_finite_report import NonFiniteReport
 from ..extensions.parameter_histograms import ParameterHistograms
 from ..extensions.profile_report import ProfileReport
 from ..extensions.tensorboard_report import TensorboardReport, TensorboardSink
+from ..trainer.failed_start import StartWatch
 from ..trainer.log_follower import LogExtension, LogFollower
 from ..trainer.loop import own_attributes
 from ..trainer.settings import Settings
@@ -25,10 +26,13 @@ from ..trainer.throttle import Throttle
 from ..trainer.triggers import Schedule
 from .any_log import AnyLog
 from .arguments import hparams_of
+from .at_start import AtStart
 from .period import Period
 from .run_names import FirstFreeFolder
 from .saved_images import SavedImages
-from .server_and_hints import ADDED, ServerAndHints
+
+#: The attribute of a trainer that lists the extensions which `chainer-tb run` added.
+ADDED = "_chainer_tb_added"
 
 
 class _AddedReport(TensorboardReport):
@@ -41,15 +45,14 @@ class _AddedReport(TensorboardReport):
         everything, folder = Selection(None), FirstFreeFolder(tuple(settings["launch"]))
         curves = Curves(everything, "iteration", WarnOnce())
         sink = TensorboardSink(folder, curves, Settings(hparams, records=True), Throttle(None))
-        enabled = None if settings["is_rank_zero"] else False
-        follower = LogFollower(sink, AnyLog(settings["every"]), everything, enabled)
+        follower = LogFollower(sink, AnyLog(settings["every"]), everything, enabled=None)
         LogExtension.__init__(self, follower)
 
 
 def install(script: Any) -> None:
     """`script` is the start-up hook's `Script`."""
     make, extend = Trainer.__init__, Trainer.extend
-    warn, hint, settings = WarnOnce(), WarnOnce(say), script.settings
+    warn, settings = WarnOnce(), script.settings
 
     def attach(trainer: Trainer) -> None:
         present = {type(extension) for extension in internals.extensions_of(trainer).values()}
@@ -57,7 +60,7 @@ def install(script: Any) -> None:
         if not any(issubclass(kind, TensorboardReport) for kind in present):
             hparams = hparams_of(script.parses, sys.argv[1:], warn)
             ours += [_AddedReport(settings, hparams), ModelGraph()]
-        ours.append(ServerAndHints(settings, script.note_trainer, hint))
+        ours.append(AtStart(settings, script.note_trainer))
         added = vars(trainer)[ADDED] = [each for each in ours if type(each) not in present]
         for extension in added:
             extend(trainer, extension)
@@ -103,6 +106,7 @@ def _asked_for(settings: dict[str, Any]) -> Iterator[chainer.training.Extension]
 
 
 def _state_without_ours(trainer: Trainer) -> dict[str, Any]:
-    state = internals.attributes_without(trainer, getattr(trainer, ADDED, ()))
+    watch = internals.extensions_of(trainer).get(StartWatch.name)
+    state = internals.attributes_without(trainer, [*getattr(trainer, ADDED, ()), watch])
     state.pop(ADDED, None)
     return state

@@ -2,28 +2,35 @@
 
 A launch is one `chainer-tb run`, with all its child processes. The lock guards a run only while
 it trains. So a launch also leaves a claim in `tb`, which keeps that run from being replaced for as
-long as the launch lasts.
+long as the launch lasts. The launch of another host or container cannot be seen, so its claim
+holds until it removes that.
 """
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import itertools
+import os
 import re
+import zlib
 from pathlib import Path
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from ..._base import processes as _processes
 from ..._base.files import names_in, remove, token
 from ..._base.names import RUN_FOLDER, run_folder, suffix_of
 from ..._base.warnings import WarnOnce, say
+from ..._record.dashboards.configuration import hparams_in
+from ..._record.dashboards.hparams import RECORDED
 from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
 from ..._record.store.lock import LOCK_NAME, BusyError, Lock
 from ..._record.writers.shared_run import folders
 from ..trainer.folder_choice import FolderChoice
+from ..trainer.settings import PARAMETERS
 
-_CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+")
+_CLAIM = re.compile(r"\.chainer_tb\.launch\.([0-9]+)-([0-9]+)\.[0-9a-f]+(?:\.([0-9a-f]+))?")
 
 
 class FirstFreeFolder(FolderChoice):
@@ -37,10 +44,18 @@ class FirstFreeFolder(FolderChoice):
         super().__init__(Path(RUN_FOLDER))
         self._launch = launch
 
-    def take(self, history: History, open_run: Callable[[Path], None]) -> bool:
+    def needs_parameter_count(self, history: History, hparams: dict[str, Any]) -> bool:
+        stored = hparams_in(self._out / RUN_FOLDER) or {}
+        if isinstance(stored.get(RECORDED), dict):
+            stored[RECORDED].pop(PARAMETERS, None)
+        return not history and stored == hparams
+
+    def take(
+        self, history: History, hparams: dict[str, Any], open_run: Callable[[Path], None]
+    ) -> bool:
         out = self._out
         try:
-            for folder in self._choices(out, history):
+            for folder in self._choices(out, history, hparams):
                 with contextlib.suppress(BusyError):
                     self._hold(folder, open_run)
                     break
@@ -54,7 +69,7 @@ class FirstFreeFolder(FolderChoice):
     def _check(self, folder: Path) -> None:
         """Checks nothing, since `take` picks another folder if this one cannot be used."""
 
-    def _choices(self, out: Path, history: History) -> Iterator[Path]:
+    def _choices(self, out: Path, history: History, hparams: dict[str, Any]) -> Iterator[Path]:
         suffixes = filter(None, map(suffix_of, names_in(out)))
         numbers = [int(each) for each in suffixes if re.fullmatch("[1-9][0-9]*", each)]
         first = out / RUN_FOLDER
@@ -64,7 +79,7 @@ class FirstFreeFolder(FolderChoice):
             self._claim(first)
         if own is not None:
             yield own
-        elif self._take_first(first, is_study=bool(numbers)):
+        elif self._take_first(first, hparams, is_study=bool(numbers)):
             yield first
         for number in itertools.count(max(numbers, default=1) + 1):
             try:
@@ -73,10 +88,11 @@ class FirstFreeFolder(FolderChoice):
                 continue
             yield out / run_folder(number)
 
-    def _take_first(self, folder: Path, is_study: bool) -> bool:
+    def _take_first(self, folder: Path, hparams: dict[str, Any], is_study: bool) -> bool:
         """Claims `tb`, unless it holds a run that should stay on the charts."""
         run = RunFolder(folder)
-        is_taken = folders.was_used(folder) or run.foreign_names() or (is_study and run.own_ids())
+        is_other_trial = run.own_ids() and (is_study or hparams_in(folder) != hparams)
+        is_taken = is_other_trial or folders.was_used(folder) or run.foreign_names()
         if is_taken or self._live_claims(folder):
             return False
         try:
@@ -97,9 +113,14 @@ class FirstFreeFolder(FolderChoice):
         for name in filter(_CLAIM.fullmatch, names_in(folder)):
             if not self._is_live(name):
                 remove(folder / name)
-        claim = folder / ".chainer_tb.launch.{}-{}.{}".format(*self._launch, token())
+        claim = folder / ".chainer_tb.launch.{}-{}.{}.{}".format(*self._launch, token(), _host())
         claim.touch()
+        atexit.register(self._give_up, claim)
         return claim
+
+    def _give_up(self, claim: Path) -> None:
+        if os.getpid() == self._launch[0]:  # A child's claim has to outlast the child.
+            remove(claim)
 
     def _live_claims(self, folder: Path) -> list[Path]:
         return [folder / name for name in names_in(folder) if self._is_live(name)]
@@ -109,7 +130,13 @@ class FirstFreeFolder(FolderChoice):
         found = _CLAIM.fullmatch(name)
         if found is None:
             return False
+        if found[3] not in (None, _host()):  # An earlier release named no host.
+            return True
         process_id, started = launch = int(found[1]), int(found[2])
         with contextlib.suppress(LookupError):
             return launch == self._launch or _processes.find_here(process_id, started) is not None
         return False
+
+
+def _host() -> str:
+    return f"{zlib.crc32(repr(_processes.this_process().get('host')).encode()):08x}"

@@ -15,7 +15,7 @@ from tests.support.board import Board, eventually, serve
 from tests.support.children import ROOT, child_env, python
 from tests.support.command import RUN, processes_naming, running, script_in, write_log
 from tests.support.events import assert_exact, curves_of, scalars, steps, tree
-from tests.support.training import log_file, train
+from tests.support.training import log_file
 
 SCRIPTS = ROOT / "tests" / "scripts"
 TRAIN = SCRIPTS / "train.py"
@@ -144,16 +144,19 @@ def test_two_trainers_with_one_out_get_a_run_each(tmp_path):
 
 
 @pytest.mark.slow
-def test_another_rank_writes_nothing_and_says_so_if_it_has_its_own_out(out):
-    train(out / "shared", 2)
-    before = tree(out / "shared" / "tb")
-    code = "for name in 'shared', 'own', 'own': make_trainer(f'{out}/{name}', 3).run()"
+def test_another_rank_writes_a_run_unless_its_optimizer_works_with_rank_0(out):
+    code = """
+import types
+make_trainer(f"{out}/separate", 3).run()
+joint = make_trainer(f"{out}/joint", 3)
+joint.updater.get_optimizer("main").communicator = types.SimpleNamespace(rank=1)
+joint.run()
+"""
     environment = child_env(OMPI_COMM_WORLD_RANK="1")
     with running(*RUN, "--view", script_in(out, code), env=environment) as (process, output):
-        assert process.wait(60) == 0
-        (line,) = output().splitlines()
-    assert f"{out / 'own'} has none" in line and "TensorboardReport()" in line
-    assert [*out.glob("*/tb*")] == [out / "shared" / "tb"] and tree(out / "shared" / "tb") == before
+        assert process.wait(60) == 0 and not output()
+    assert [*out.glob("*/tb*")] == [out / "separate" / "tb"]
+    assert scalars(out / "separate" / "tb") == curves_of(log_file(out / "separate"))
 
 
 @pytest.mark.slow

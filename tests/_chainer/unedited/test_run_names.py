@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
+import sys
 
 import chainer_tb
 
 import pytest
 
 from tests.support.board import eventually
+from tests.support.children import child_env
 from tests.support.command import RUN, run_script, running, script_in
 from tests.support.events import scalars, scalars_in, set_aside, steps
 from tests.support.training import train
@@ -24,7 +26,7 @@ def test_a_script_that_is_run_again_replaces_its_only_run(out):
         said = run_script(out, f"make_trainer(out, {stop}).run()")
     assert lengths(out) == {"tb": 2} and "run is" not in said
     assert len(scalars_in(set_aside(out / "tb"))["epoch"]) == 3
-    assert len(list(out.glob("tb/.chainer_tb.launch*"))) == 1
+    assert not list(out.glob("tb/.chainer_tb.launch*"))
 
 
 def test_a_study_keeps_every_trial_and_a_later_launch_goes_on(out):
@@ -129,3 +131,51 @@ def test_a_folder_that_cannot_be_made_costs_a_warning(out):
     (out / "tb").write_text("a file of the script's")
     said = run_script(out, "make_trainer(out, 2, snapshot=1).run()")
     assert said.count("ChainerTBWarning") == 1 and (out / "snapshot_iter_2").exists()
+
+
+@pytest.mark.slow
+def test_launches_of_one_trial_each_make_a_study(out):
+    for seed in 0, 0, 1, 2:  # The seed changes the learning rate.
+        run_script(out, f"make_trainer(out, {seed + 1}, seed={seed}).run()")
+    assert lengths(out) == {"tb": 1, "tb-2": 2, "tb-3": 3}
+
+
+@pytest.mark.slow
+def test_a_model_whose_size_is_known_only_after_an_update(out):
+    for width, stop in (2, 1), (2, 2), (3, 3):
+        run_script(out, f"make_trainer(out, {stop}, net=L.Linear(None, {width}), snapshot=1).run()")
+    assert lengths(out) == {"tb": 2, "tb-2": 3}
+    assert len((out / "tb-2" / "snapshots.chainer_tb.jsonl").read_text().strip().split("\n")) == 3
+
+
+@pytest.mark.slow
+def test_a_trial_that_fails_to_start_has_its_own_row(out):
+    code = """
+make_trainer(out, 1).run()
+with contextlib.suppress(AttributeError):
+    make_trainer(out, 1, extensions.ExponentialShift("alpha", 0.5), seed=100).run()
+"""
+    run_script(out, code)
+    rows = chainer_tb.compare(out)[["status", "Trainer.main.lr"]]
+    assert rows.to_numpy().tolist() == [["finished", 0.1], ["failed", 0.2]]
+
+
+@pytest.mark.slow
+def test_a_launch_in_another_container_replaces_a_run_only_once_it_is_let_go(out):
+    container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
+    if not shutil.which("unshare") or subprocess.call([*container, "true"]):
+        pytest.skip("needs unshare")
+
+    def launch(stop):
+        script = script_in(out, f"make_trainer(out, {stop}).run()")
+        subprocess.run([*container, sys.executable, *RUN, script], env=child_env(), check=True)
+
+    script = script_in(out, "make_trainer(out, 1).run()\nprint('waiting')\ninput()")
+    with running(*RUN, script, stdin=subprocess.PIPE) as (process, output):
+        eventually(lambda: "waiting" in output())
+        launch(2)
+        process.communicate(b"\n")
+    assert lengths(out) == {"tb": 1, "tb-2": 2}
+    shutil.rmtree(out / "tb-2")
+    launch(3)
+    assert lengths(out) == {"tb": 3}
