@@ -65,7 +65,7 @@ class Run:
         self._warn = warn
         self._author = author
         self._aside = SetAside(self.folder)
-        self._projector = projector.Projector(path, [], warn)
+        self.projector = projector.Projector(path, [], warn)
         self._lock = Lock.take(path / LOCK_NAME, path)
 
     def announce(self) -> None:
@@ -102,8 +102,8 @@ class Run:
             layout = ChartLayout(self._charts, state.layouts, state.layout_digest)
             reported = {key: Tag(*kind_and_step) for key, kind_and_step in state.reported.items()}
             self.tags = Tags(layout, state.steps, reported)
-            self._projector = projector.Projector(folder.path, state.embeddings, self._warn)
-            self._projector.write_config(aside)
+            self.projector = projector.Projector(folder.path, state.embeddings, self._warn)
+            self.projector.write_config(aside)
             if configuration is not None:
                 self._write_configuration(configuration)
         finally:
@@ -148,9 +148,9 @@ class Run:
                 if kind is Kind.EMBEDDING:
                     embeddings.add(projector.name_of(key, step))
         self.tags = Tags(layout, logged, reported)
-        self._projector.keep(embeddings)
+        self.projector.keep(embeddings)
         try:
-            self._projector.write_config(self._aside)
+            self.projector.write_config(self._aside)
         except OSError as error:
             raise UnfinishedError(error) from error
         self._aside.announce()
@@ -256,7 +256,7 @@ class Run:
             layouts=tags.layout.count,
             layout_digest=tags.layout.digest,
             reported={key: (tag.kind, tag.highest) for key, tag in list(tags.reported.items())},
-            embeddings=self._projector.listed,
+            embeddings=self.projector.listed,
         )
 
     def is_deleted(self) -> bool:
@@ -298,7 +298,7 @@ class Run:
         if isinstance(value, float):
             return encoding.scalar_body((key,))([value])
         if value.embedding is not None:
-            self._projector.add(key, step, value.embedding)
+            self.projector.add(key, step, value.embedding)
         return value.body
 
     def _keep_what_waited(self, state: RunState) -> None:

@@ -85,6 +85,14 @@ class Projector:
         if not (is_new and self._append(self._listed[name])):
             self._can_append = self.write_config()
 
+    def files_of(self, key: str, step: int) -> EmbeddingFiles | None:
+        """An embedding as `add` takes it."""
+        item = self._listed.get(name_of(key, step))
+        if item is None:
+            return None
+        files = {path.name: path.read_bytes() for path in (self._folder / item["folder"]).iterdir()}
+        return EmbeddingFiles(files, item["shape"], item["thumbnail"], _files.token())
+
     def keep(self, marked: Container[str]) -> None:
         """Unlists what has no marker in the history."""
         items = self._listed.items()

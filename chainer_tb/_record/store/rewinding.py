@@ -61,6 +61,15 @@ def rewind(
     return _position(kept, highest), not missing
 
 
+def events_as_of(folder: RunFolder, history: History) -> Iterator[bytes]:
+    """The events of an earlier history, from the files and from what was set aside since."""
+    for file_id, length in history:
+        end = 0
+        for event, end in data_events(folder, file_id, length):  # noqa: B007
+            yield event
+        yield from _bring_back(folder, [(file_id, end, length)])
+
+
 def plan_revision(
     folder: RunFolder, author: str, history: History, edit: Edit, aside: SetAside
 ) -> Position:

@@ -56,6 +56,8 @@ def _render(tag: str, value: object, warn: WarnOnce) -> float | Rendered:
     number = as_number(value)
     if number is not None:
         return number
+    if type(value) is Rendered:
+        return value
 
     def note(remark: str) -> None:
         warn(("note", tag), f"The value {tag!r} {remark}.")
