@@ -24,6 +24,7 @@ from .pending import Action, Pending
 from .policy import Policy
 from .state import RunState
 from .store.lock import BusyError
+from .tags import Tag
 from .values.base import Values
 from .values.render import render
 
@@ -207,10 +208,13 @@ class Recorder:
         """Whether the caller is a signal handler that has interrupted a write."""
         return self._attempts.state is RUNNING
 
+    def tags(self) -> Mapping[str, Tag]:
+        """What the open run holds, apart from the log."""
+        return {} if self._run is None else self._run.tags.reported
+
     def has(self, key: str) -> bool:
         """Whether a value was written under `key`, or waits to be. The log does not count."""
-        is_written = self._run is not None and key in self._run.tags.reported
-        return is_written or key in self._pending.steps
+        return key in self.tags() or key in self._pending.steps
 
     def close(self, ending: Ending) -> None:
         """Ends the start."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import Callable
+from typing import Callable, Iterable
 
 from .._base.script_end import Ending
 from .._base.warnings import WarnOnce
@@ -93,9 +93,9 @@ class StepPolicy(Policy):
                 return
         self._write_with_edits(run, step, when, values)
 
-    def purge(self, run: Run, step: int) -> None:
-        """Removes the points of earlier starts from `step` on, whatever their key."""
-        for key in self._rule.earlier:
+    def purge(self, run: Run, step: int, keys: Iterable[str] | None = None) -> None:
+        """Removes the points of earlier starts from `step` on, by default under every key."""
+        for key in self._rule.earlier if keys is None else keys:
             self._rule.cut(key, step)
         self.flush(run)
 

@@ -16,7 +16,7 @@ import threading
 import time
 import weakref
 from pathlib import Path
-from typing import MutableMapping
+from typing import Callable, MutableMapping
 
 from ..._base.files import Stamp, new_folder, numbered, stamp_of
 from ..._base.process_hooks import after_fork
@@ -46,6 +46,7 @@ class SharedRun:
         self.recorder = Recorder(folder, self.policy, self._warn, enabled, self._yield_to_trainer)
         self.writers: dict[int, set[str]] = {}
         self.active: dict[int, threading.Thread] = {}
+        self.last_write: Callable[[], None] | None = None
         self._enabled = enabled
         #: The first error among the writers of this start.
         self._error: BaseException | None = None
@@ -122,6 +123,9 @@ class SharedRun:
 
     def _close(self, ending: Ending) -> None:
         error, self._error = self._error or ending.error, None
+        last_write, self.last_write = self.last_write, None
+        if last_write is not None and error is None:
+            last_write()
         has_begun = self.recorder.has_begun()
         folders.keep_in_memory(self)
         self.recorder.close(Ending(error, ending.is_seen))

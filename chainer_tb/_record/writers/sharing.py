@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 from ..._base.process_hooks import after_fork, is_forked
 from ..._base.script_end import Ending, ending_so_far, interruption
@@ -17,6 +17,7 @@ from ..dashboards.charts import ChartsArgument
 from ..recorder import Recorder
 from ..state import RunState
 from ..store.lock import BusyError
+from ..values.base import Values
 from .shared_run import SharedRun, folders
 
 _numbers = itertools.count()
@@ -27,6 +28,9 @@ class Share:
 
     Args:
         argument: The name of the argument that gave `folder`, for messages.
+
+    Attributes:
+        keys: Those that it has written since it was last opened.
     """
 
     _shared: SharedRun
@@ -56,15 +60,23 @@ class Share:
             self._join()
         return self._shared.recorder
 
-    def write(self, values: Mapping[str, Any], step: int | None, when: float | None = None) -> None:
+    def write(
+        self, values: Mapping[str, Any], step: int | None, when: float | None = None
+    ) -> Values:
         if not self._is_open or self._is_inherited:
             self._join()
         self._shared.active[self._number] = threading.current_thread()
-        self._keys.update(self._shared.recorder.write(values, step, when))
+        written = self._shared.recorder.write(values, step, when)
+        self.keys.update(written)
+        return written
 
-    def purge(self, step: int) -> None:
-        self.recorder.enqueue(functools.partial(self._shared.policy.purge, step=step))
+    def purge(self, step: int, keys: Iterable[str] | None = None) -> None:
+        self.recorder.enqueue(functools.partial(self._shared.policy.purge, step=step, keys=keys))
         self.recorder.update()
+
+    def before_closing(self, last_write: Callable[[], None]) -> None:
+        """Calls `last_write` when the run closes, unless an error closes it."""
+        self._shared.last_write = last_write
 
     def flush(self) -> None:
         if self._is_open:
@@ -72,6 +84,11 @@ class Share:
 
     def checkpoint(self) -> RunState | None:
         return self._shared.recorder.checkpoint() if self._is_open else self._last_state
+
+    def is_waiting(self) -> bool:
+        """Whether some values wait for the disk."""
+        state = self.checkpoint() if self._is_open else None
+        return state is not None and bool(state.waiting)
 
     def close(self, ending: Ending) -> None:
         recorder = self._shared.recorder
@@ -105,7 +122,7 @@ class Share:
                 self._number = next(_numbers)
                 shared.join(self._number, self._argument)
                 shared.recorder.configure(self._hparams, self._charts)
-                self._shared, self._keys = shared, shared.writers[self._number]
+                self._shared, self.keys = shared, shared.writers[self._number]
                 self._earlier_error = sys.exc_info()[1]
                 self._finalizer = weakref.finalize(self, shared.drop, self._number)
                 self._finalizer.atexit = False  # Our own exit handler knows how it ended.

@@ -8,15 +8,16 @@ import os
 import socket
 import time
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar, cast
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence, TypeVar, cast
 
 from ..._base.files import local_path, new_folder, numbered
 from ..._base.numbers import MAX_STEP
-from ..._base.script_end import FINISHED
+from ..._base.script_end import Ending
 from ..._base.warnings import WarnOnce
 from ..dashboards.hparams import plain_hparams
 from ..tfevents.contents import GRAPH_KEY
 from ..values.audio import Audio
+from ..values.base import Values
 from ..values.figure import Figure
 from ..values.pr_curve import PRCurve
 from ..values.render import skip
@@ -92,18 +93,19 @@ class SummaryWriter(BaseWriter):
         given = logdir or log_dir or _default_folder(comment, self._enabled)
         folder = local_path(given, "logdir").resolve()
         self.logdir = self.log_dir = os.fspath(given)
-        self._share = share_or_own_run(folder, "logdir", self._enabled)
-        self._folder = self._share.recorder.folder
-        self._trials = Trials(self._folder)
+        self._trials = Trials(share_or_own_run(folder, "logdir", self._enabled))
         self._warn = WarnOnce()
-        self._has_written = False
         self._groups = ScalarGroups(self.logdir)
         self._default_step: Any = None
         self._default_time: float | None = None
         if self._enabled:
-            self._folder.mkdir(parents=True, exist_ok=True)  # Scripts save their own files there.
+            folder.mkdir(parents=True, exist_ok=True)  # Scripts save their own files there.
             if purge_from is not None:
-                self._share.purge(int(max(0, purge_from)))
+                self._trials.current().purge(int(max(0, purge_from)))
+
+    @property
+    def _share(self) -> Share:  # type: ignore[override]
+        return self._trials.share
 
     @_also_called("name", "tag")
     def add_scalar(
@@ -117,10 +119,10 @@ class SummaryWriter(BaseWriter):
         walltime: float | None = None,
     ) -> None:  # fmt: skip
         """Writes ``main_tag/key`` in this run, and overlays them in Custom Scalars."""
-        values, chart = self._groups.add(main_tag, tag_scalar_dict, global_step, walltime)
-        self._add(values, global_step, walltime)
-        if chart and self._enabled:
-            self._share.recorder.add_charts(chart)
+        values = {f"{main_tag}/{k}": foreign.scalar(v) for k, v in tag_scalar_dict.items()}
+        chart = self._groups.add(main_tag, list(self._add(values, global_step, walltime)))
+        if chart:
+            self._trials.add_charts(chart)
 
     @_also_called("name", "tag")
     def add_histogram(
@@ -255,7 +257,7 @@ class SummaryWriter(BaseWriter):
         self, hparam_dict: Mapping[str, Any], metric_dict: Mapping[str, Any],
         name: str | None = None, global_step: Any = None,
     ) -> None:  # fmt: skip
-        """Adds to this run. A later trial, or a `name`, makes a run inside this one."""
+        """Gives the current trial its settings. A later trial is a run inside this one."""
         if not self._enabled:
             return
         hparams, metrics = {}, {key: foreign.scalar(v) for key, v in metric_dict.items()}
@@ -263,20 +265,17 @@ class SummaryWriter(BaseWriter):
             hparams = plain_hparams(hparam_dict)
         except ValueError as error:
             self._warn("hparams", f"The hyperparameters of add_hparams are skipped: {error}")
-        has_step = global_step is not None or self._default_step is not None
-        if not (name or self._has_written):  # If it has, it is a new start of that run.
-            self._trials.recall(self._share.recorder, metrics)
-        folder = self._trials.folder_for(name, hparams, metrics, has_step)
-        share = self._share if folder == self._folder else Share(folder, "name", enabled=True)
-        share.recorder.add_hparams(hparams)
-        self._add(metrics, global_step, share=share)
-        if share is not self._share:
-            share.close(FINISHED)
+        step = self._default_step if global_step is None else global_step
+        whole = foreign.step(step)
+        if whole is None and step is not None:
+            self._skip_for_step(metrics, step)
+            metrics = {}
+        self._trials.add_hparams(name, hparams, metrics, whole, self._default_time)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         """`layout` is ``{category: {title: ["Multiline" or "Margin", tags]}}``."""
         if self._enabled:
-            self._share.recorder.add_charts(foreign.custom_charts(layout))
+            self._trials.add_charts(foreign.custom_charts(layout))
 
     def add_custom_scalars_multilinechart(
         self, tags: Sequence[str], category: str = "default", title: str = "untitled"
@@ -290,7 +289,8 @@ class SummaryWriter(BaseWriter):
 
     def export_scalars_to_json(self, path: str | os.PathLike[str]) -> None:
         """Saves the points that `add_scalars` got since the last call, as tensorboardX does."""
-        self._groups.export(Path(path))
+        self.flush()
+        self._groups.export(Path(path), self._trials.folders)
 
     @contextlib.contextmanager
     def use_metadata(
@@ -304,21 +304,26 @@ class SummaryWriter(BaseWriter):
         finally:
             self._default_step, self._default_time = before
 
-    def _add(
-        self, values: Mapping[str, Any], step: Any, walltime: float | None = None,
-        share: Share | None = None,
-    ) -> None:  # fmt: skip
+    def _close(self, ending: Ending) -> None:
+        self._trials.close(ending)
+
+    def _add(self, values: Mapping[str, Any], step: Any, walltime: float | None = None) -> Values:
+        """Returns what was written."""
         if not self._enabled:
-            return
+            return {}
         step = self._default_step if step is None else step
         walltime = self._default_time if walltime is None else walltime
         whole = step if type(step) is int and 0 <= step <= MAX_STEP else foreign.step(step)
-        if whole is None and step is not None:
-            cause = f"its global_step is {step!r:.60}, and a step is a number from 0 up"
-            for key in values:
-                skip(key, cause, self._warn)
-            return
-        self._has_written = True
-        # Each key has its own next step.
-        for part in [{k: v} for k, v in values.items()] if whole is None else [values]:
-            (share or self._share).write(part, whole, walltime)
+        if whole is not None:
+            return self._trials.write(values, whole, walltime)
+        written: Values = {}
+        if step is not None:
+            self._skip_for_step(values, step)
+        for key in values if step is None else ():  # Each key has its own next step.
+            written.update(self._trials.write({key: values[key]}, None, walltime))
+        return written
+
+    def _skip_for_step(self, keys: Iterable[str], step: object) -> None:
+        cause = f"its global_step is {step!r:.60}, and a step is a number from 0 up"
+        for key in keys:
+            skip(key, cause, self._warn)

@@ -34,13 +34,16 @@ class BaseWriter:
 
         Called while an exception is being handled, as in ``finally``, it marks the run as failed.
         """
-        self._share.close(self._share.current_ending())
+        self._close(self._share.current_ending())
 
     def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._share.close(Ending(error))
+        self._close(Ending(error))
+
+    def _close(self, ending: Ending) -> None:
+        self._share.close(ending)
 
 
 class Writer(BaseWriter):
