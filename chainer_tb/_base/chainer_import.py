@@ -17,11 +17,17 @@ from typing import Any, Callable, ContextManager, Iterator
 contexts: list[Callable[[], ContextManager[None]]] = []
 
 
-class _Finder:
-    """Wraps the import of Chainer. A script that only looks Chainer up gets its real location."""
+class ImportWrap:
+    """Runs the import of a module inside a context. Put it first on `sys.meta_path`.
+
+    A script that only looks the module up gets its real location.
+    """
+
+    def __init__(self, name: str, around: Callable[[], ContextManager[None]]) -> None:
+        self._name, self._around = name, around
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "chainer":
+        if name != self._name:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
@@ -31,15 +37,21 @@ class _Finder:
             spec.loader.exec_module = functools.partial(self._execute, loader)
         return spec
 
-    def _execute(self, loader: Any, chainer: Any) -> None:
-        chainer.__loader__ = chainer.__spec__.loader = loader
-        with contextlib.ExitStack() as stack:
-            for context in contexts:
-                stack.enter_context(context())
-            stack.enter_context(_repairing())
-            loader.exec_module(chainer)
+    def _execute(self, loader: Any, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = loader
+        with self._around():
+            loader.exec_module(module)
         if self in sys.meta_path:
             sys.meta_path.remove(self)
+
+
+@contextlib.contextmanager
+def _around_chainer() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for context in contexts:
+            stack.enter_context(context())
+        stack.enter_context(_repairing())
+        yield
 
 
 @contextlib.contextmanager
@@ -101,4 +113,4 @@ def _sum_in_float64(summary: Any) -> None:
 if hasattr(sys.modules.get("chainer"), "Summary"):
     _sum_in_float64(sys.modules["chainer"].Summary)
 else:
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, ImportWrap("chainer", _around_chainer))

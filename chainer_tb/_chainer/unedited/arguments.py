@@ -1,82 +1,77 @@
-"""A script's hyperparameters: what argparse returned, and the settings files that this names."""
+"""A script's hyperparameters: its arguments, and the settings files that they name."""
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import io
 import json
-import os
+import re
+import shlex
 from pathlib import Path
-from typing import Any, Iterator, Sequence, Tuple
+from typing import Any, Sequence
 
 from ..._base.masking import MASK
+from ..._base.parses import Parse
 from ..._base.warnings import WarnOnce
 from ..._record.dashboards.hparams import plain_hparams
 from ..._view.logfiles.parsing import describe
 
-#: The words that argparse was given, its result, and the working directory at the time.
-Parse = Tuple[Any, Any, str]
-
-#: A larger file holds data, such as annotations, and would take long to parse.
-MAX_FILE_BYTES = 1_000_000
-_SUFFIXES = (".json", ".yaml", ".yml")
+_COMMAND_LINE = "command_line"
+#: PyYAML follows YAML 1.1, where a number with an exponent also needs a point and a sign.
+_EXPONENT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}$")
 
 
 def hparams_of(parses: Sequence[Parse], command_line: list[str], warn: WarnOnce) -> dict[str, Any]:
     """An argument that is too large, or a file that cannot be read, costs only itself."""
     kept: dict[str, Any] = {}
-    files: list[tuple[str, Path]] = []
-    for name, (value, folder) in _arguments(parses, command_line).items():
+    files: list[tuple[str, Path, Parse]] = []
+    for name, (value, parse) in _arguments(parses, command_line).items():
         try:
             kept = plain_hparams({**kept, name: value})
         except ValueError as error:
             warn(name, f"The argument {name!r} is left out of the hyperparameters: {error}")
             continue
-        if MASK not in str(kept.get(name)):  # As for `--credentials key.json`.
-            files += ((name, Path(folder, path)) for path in _paths_in(value))
-    for name, path in files:
+        if parse is None:
+            words = (word if word == MASK else shlex.quote(word) for word in kept[name])
+            kept[name] = " ".join(words)
+        elif MASK not in str(kept.get(name)):  # As for `--credentials key.json`.
+            files += ((name, path, parse) for path in parse.paths_in(value))
+    for name, path, parse in files:
         try:
-            settings = plain_hparams(_read(path))
+            settings = plain_hparams(_settings_in(parse.read(path), path))
             kept = plain_hparams({**kept, **{f"{name}.{k}": v for k, v in settings.items()}})
         except (OSError, ValueError) as error:
             warn(path, f"The settings in {path} are left out of the hyperparameters: {error}")
     return kept
 
 
-def _arguments(parses: Sequence[Parse], command_line: list[str]) -> dict[str, tuple[Any, str]]:
-    """The last value of each name. But `parse_args([])` only asks for the defaults."""
-    found: dict[str, tuple[Any, str]] = {}
+def _arguments(
+    parses: Sequence[Parse], command_line: list[str]
+) -> dict[str, tuple[Any, Parse | None]]:
+    """The last value of each name. But `parse_args([])` only asks for the defaults.
+
+    If no parser has understood all of the command line, that is an argument too.
+    """
+    found: dict[str, tuple[Any, Parse | None]] = {}
     typed: set[str] = set()
-    for words, namespace, folder in parses:
-        values = getattr(namespace, "__dict__", {})
-        hidden = typed if words == [] else ()
-        found.update((name, (v, folder)) for name, v in values.items() if name not in hidden)
-        if words is None or (words and words == command_line):
-            typed.update(values)
+    is_understood = not command_line
+    for parse in parses:
+        hidden = typed if parse.words == [] else ()
+        found.update((name, (v, parse)) for name, v in parse.values.items() if name not in hidden)
+        if parse.words is None or (parse.words and parse.words == command_line):
+            typed.update(parse.values)
+            is_understood |= not parse.rest
+    if not is_understood:
+        found.setdefault(_COMMAND_LINE, (command_line, None))
     return found
 
 
-def _paths_in(value: object) -> Iterator[str]:
-    """An argument may be a path, a file that `argparse.FileType` opened, or a list of those."""
-    for item in value if isinstance(value, (list, tuple)) else [value]:
-        path = getattr(item, "name", None) if isinstance(item, io.IOBase) else item
-        if isinstance(path, (str, os.PathLike)) and str(path).lower().endswith(_SUFFIXES):
-            yield os.path.expanduser(path)
-
-
-def _read(path: Path) -> dict[Any, Any]:
-    """Raises ValueError with the cause. A file that is yet to be written has no settings."""
-    size = 0
-    with contextlib.suppress(OSError, ValueError):
-        size = path.stat().st_size if path.is_file() else 0
-    if size > MAX_FILE_BYTES:
-        raise ValueError(f"it has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-    if not size:
-        return {}
+def _settings_in(content: bytes | OSError, path: Path) -> dict[Any, Any]:
+    """Raises ValueError or OSError with the cause."""
+    if isinstance(content, OSError):
+        raise content
     parse = json.loads if path.suffix.lower() == ".json" else _parse_yaml
     try:
-        document = parse(path.read_bytes())
+        document = parse(content) if content else None
     except json.JSONDecodeError as error:
         raise ValueError(describe(error)) from None
     except RecursionError:
@@ -89,8 +84,10 @@ def _parse_yaml(data: bytes) -> object:
         yaml = importlib.import_module("yaml")
     except ImportError:
         raise ValueError("reading YAML needs PyYAML. Install it with: pip install pyyaml") from None
+    loader: Any = type("Loader", (yaml.SafeLoader,), {})  # The script's own stays as it is.
+    loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
     try:
-        return yaml.safe_load(data)
+        return yaml.load(data, loader)
     except (ValueError, RecursionError):
         raise
     except Exception as error:  # A wrong value under a tag raises more kinds than YAMLError.

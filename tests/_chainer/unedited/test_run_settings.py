@@ -1,13 +1,14 @@
 """The hyperparameters that chainer-tb run takes from a script's arguments and their files."""
 
-import argparse
 import json
 import sys
 
+from chainer_tb._base.parses import Parse
 from chainer_tb._base.warnings import WarnOnce
 from chainer_tb._chainer.unedited.arguments import hparams_of
 
 import pytest
+import yaml
 
 from tests.support.command import run_script, write_log
 from tests.support.events import tree
@@ -15,7 +16,7 @@ from tests.support.events import tree
 
 def from_arguments(folder, **arguments):
     messages = []
-    parse = None, argparse.Namespace(**arguments), str(folder)
+    parse = Parse(None, arguments, [], folder, {})
     return hparams_of([parse], [], WarnOnce(messages.append)), messages
 
 
@@ -53,8 +54,8 @@ make_trainer(out, 2).run()
     ],
 )
 def test_which_parse_counts(parses, expected):
-    parses = [(words, argparse.Namespace(rate=rate), ".") for words, rate in parses]
-    assert hparams_of(parses, ["typed"], WarnOnce()) == {"rate": expected}
+    parses = [Parse.of(words, {"rate": rate}, []) for words, rate in parses]
+    assert hparams_of(parses, ["typed"], WarnOnce())["rate"] == expected
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -104,3 +105,55 @@ def test_without_pyyaml_the_warning_says_so(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
     write_log(tmp_path / "a.yaml", "a: 1")
     assert "pip install pyyaml" in from_arguments(tmp_path, config="a.yaml")[1][0]
+
+
+def recorded(out):
+    found = json.loads((out / "tb" / "config.json").read_text())["hparams"]
+    return {name: value for name, value in found.items() if name != "Trainer"}
+
+
+ARGPARSE = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--config"), parser.add_argument("--width", type=int)
+main(parser.parse_args().config)
+"""
+CLICK = """
+import click
+@click.group()
+@click.option("--config")
+def group(config): pass
+@group.command()
+@click.option("--width", default=3)
+def train(width): main("c.json")
+group()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "command"), [(ARGPARSE, []), (CLICK, ["train"])], ids=["argparse", "click"]
+)
+def test_a_settings_file_is_read_when_the_arguments_are_parsed(out, code, command):
+    write_log(out.parent / "c.json", '{"depth": 5}')
+    head = "def main(path):\n Path(path).write_text('{\"depth\": 6}')\n make_trainer(out, 1).run()"
+    assert not run_script(
+        out, head + code, arguments=["--config", "c.json", *command, "--width", 7]
+    )
+    assert recorded(out) == {"config": "c.json", "width": 7, "config.depth": 5}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "code", ["", "import argparse; argparse.ArgumentParser().parse_known_args()"]
+)
+def test_words_that_no_parser_knows_are_recorded_as_the_command_line(out, code):
+    words = ["lr=0.1", "a b", "--password", "n0t-real"]
+    assert not run_script(out, f"{code}\nmake_trainer(out, 1).run()", arguments=words)
+    assert recorded(out) == {"command_line": "lr=0.1 'a b' --password ***"}
+
+
+def test_a_number_with_an_exponent_in_yaml(tmp_path):
+    write_log(tmp_path / "a.yml", "a: [2e-5, 1E3, -1.5e3, .5e1, '2e-5', 1e, e5, 12e4567]")
+    found, _ = from_arguments(tmp_path, config="a.yml")
+    assert found["config.a"] == [2e-5, 1000, -1500, 5, "2e-5", "1e", "e5", "12e4567"]
+    assert yaml.safe_load("2e-5") == "2e-5"

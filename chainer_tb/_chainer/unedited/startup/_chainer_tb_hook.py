@@ -29,19 +29,19 @@ def start(settings: dict[str, Any]) -> None:
     spec.loader.exec_module(package)
     package.chainer_import.contexts.append(functools.partial(_attaching, script))
     script.watch_argparse()
+    sys.meta_path.insert(0, package.chainer_import.ImportWrap("click.core", script.watching_click))
 
 
 class Script:
     """What this process has done so far.
 
     Attributes:
-        parses: For each call of argparse: the words that it was given, or None for the command
-            line, then its result and the working directory.
+        parses: One for each call of argparse or click.
     """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
-        self.parses: list[tuple[Any, Any, str]] = []
+        self.parses: list[Any] = []
         self._needs_no_hint = not (settings["is_rank_zero"] and settings["expects_trainer"])
         self._first_process = None
         if settings.pop("is_first", False):
@@ -57,8 +57,7 @@ class Script:
         def parse_and_note(parser: Any, args: Any = None, *more: Any, **kwargs: Any) -> Any:
             result = parse(parser, args, *more, **kwargs)
             words = list(args) if isinstance(args, (list, tuple)) else args
-            with contextlib.suppress(OSError):  # The working directory may be deleted.
-                self.parses.append((words, result[0], os.getcwd()))
+            self._note_parse(words, getattr(result[0], "__dict__", {}), result[1])
             return result
 
         @functools.wraps(leave)
@@ -67,6 +66,27 @@ class Script:
             leave(*args, **kwargs)
 
         kind.parse_known_args, kind.exit = parse_and_note, note_and_leave
+
+    @contextlib.contextmanager
+    def watching_click(self) -> Iterator[None]:
+        """Surrounds the import of click."""
+        yield
+        kind = sys.modules["click.core"].Command
+        parse = kind.parse_args
+
+        @functools.wraps(parse)
+        def parse_and_note(command: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
+            rest = parse(command, context, *args, **kwargs)
+            is_group = hasattr(command, "get_command")  # It leaves the rest to a subcommand.
+            self._note_parse(None, context.params, [] if is_group else rest)
+            return rest
+
+        kind.parse_args = parse_and_note
+
+    def _note_parse(self, words: Any, values: dict[str, Any], rest: list[str]) -> None:
+        parses = importlib.import_module("chainer_tb._base.parses")
+        with contextlib.suppress(OSError):  # The working directory may be deleted.
+            self.parses.append(parses.Parse.of(words, values, rest))
 
     def note_trainer(self) -> None:
         """A child process tells the first one through a file."""
