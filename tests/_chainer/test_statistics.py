@@ -76,3 +76,22 @@ def test_bad_values_and_keys_only_warn(out):
     assert len(messages) == 1 and "'x'" in messages[0]
     with pytest.warns(ChainerTBWarning, match="never matched"):
         windows(out, [1.0], keys=["x", "main/lose"])
+
+
+@pytest.mark.parametrize("is_registered", [True, False])
+@pytest.mark.parametrize(("window", "entry"), [(2, 6), (1, 12), (3, 4), (6, 2)])
+def test_an_entry_covers_every_window_that_ended_since_the_last(out, window, entry, is_registered):
+    def job(**options):
+        log = chainer.training.extensions.LogReport(trigger=(entry, "iteration"), log_name=None)
+        observe = each_iteration(lambda i: chainer.report({"x": series[i - 1]}), priority=300)
+        more = [ObservationStatistics("x", trigger=(window, "iteration")), observe]
+        more += [log, TensorboardReport()] if is_registered else [TensorboardReport(log_report=log)]
+        train(out, 12, *more, log=None if is_registered else 1, **options)
+        assert_exact(out / "tb", log.log)
+        entries = (each for each in log.log if "x/max" in each)
+        return [[each[f"x/{name}"] for name in ("mean", "std", "min", "max")] for each in entries]
+
+    series = np.random.RandomState(0).randn(12)
+    ends = sorted({step // window * window for step in range(0, 13, entry)})
+    expected = [truth(series[start:end]) for start, end in zip(ends, ends[1:])]
+    assert job(snapshot=5) == expected and job(resume=5) == expected

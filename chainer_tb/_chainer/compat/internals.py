@@ -212,6 +212,25 @@ def keeps_key(log_report: Any, key: str) -> bool:
     return keys is None or key in keys
 
 
+def is_summing(log_report: LogReport, key: str) -> bool:
+    """Whether it has seen a value of `key` since its last entry."""
+    return key in log_report._summary._summaries
+
+
+def fix_mean(log_report: LogReport, key: str, value: float) -> None:
+    """Makes its next entry hold `value`, whatever else it sees of `key`."""
+    log_report._summary._summaries[key] = _FixedMean(value)
+
+
+class _FixedMean(chainer.Summary):  # type: ignore[misc]
+    def __init__(self, value: float) -> None:
+        super().__init__()
+        super().add(value)
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
 @contextlib.contextmanager
 def without_file(log_report: Any) -> Iterator[None]:
     """Keeps a LogReport from writing its file."""

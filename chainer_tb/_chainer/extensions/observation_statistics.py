@@ -18,6 +18,7 @@ from ..._base.warnings import WarnOnce, sparing
 from ..._record import snapshots
 from ..._record.values.base import on_device
 from ..compat import internals
+from ..trainer.log_follower import logs_of
 from ..trainer.triggers import Schedule, TriggerArgument, every_iteration
 
 #: Each number on a GPU takes 512 bytes of its memory.
@@ -32,6 +33,11 @@ class _Moments(NamedTuple):
     deviation: float
     low: float
     high: float
+
+    def statistics(self, key: str) -> dict[str, float]:
+        std = math.sqrt(self.deviation / self.weight)
+        values = {"mean": self.mean, "std": std, "min": self.low, "max": self.high}
+        return {f"{key}/{name}": value for name, value in values.items()}
 
     def merged(self, other: _Moments) -> _Moments:
         weight = self.weight + other.weight
@@ -90,7 +96,7 @@ class _Observing(Schedule):
 class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
     """Adds ``KEY/mean``, ``/std``, ``/min`` and ``/max`` to the observation as each window ends.
 
-    Give it the same trigger as LogReport, so that each entry holds one window. It sees every
+    An entry of the log covers all the windows that have ended since the last entry. It sees every
     iteration: a trigger given to `trainer.extend` only delays the end of a window.
 
     Args:
@@ -122,6 +128,8 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
         self._schedule = Schedule(trigger)
         self._comm = comm
         self._window: dict[str, _Moments] = {}
+        #: For each LogReport, by its number: the windows that have ended since its last entry.
+        self._since_entry: dict[str, dict[str, _Moments]] = {}
         #: What was measured on a GPU, by key. It crosses to the host when the window ends.
         self._waiting: list[tuple[str, list[Any]]] = []
         self._selected: dict[str, bool] = {}
@@ -133,11 +141,10 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
     def __call__(self, trainer: Trainer) -> None:
         self._observe(trainer)
         if self._schedule(trainer):
-            for key, moments in self._close_window().items():
-                trainer.observation[f"{key}/mean"] = moments.mean
-                trainer.observation[f"{key}/std"] = math.sqrt(moments.deviation / moments.weight)
-                trainer.observation[f"{key}/min"] = moments.low
-                trainer.observation[f"{key}/max"] = moments.high
+            window = self._close_window()
+            for key, moments in window.items():
+                trainer.observation.update(moments.statistics(key))
+            self._join_windows(trainer, window)
 
     def finalize(self) -> None:
         if self._selected:
@@ -147,12 +154,26 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if snapshots.is_saving(serializer):
             self._add_waiting()
-            snapshots.save_state(serializer, {"window": self._window, "seen": list(self._selected)})
+            windows = {"window": self._window, "since_entry": self._since_entry}
+            snapshots.save_state(serializer, {**windows, "seen": list(self._selected)})
         else:
             saved, self._waiting = snapshots.load_state(serializer), []
-            self._window = {key: _Moments(*parts) for key, parts in saved.get("window", {}).items()}
+            self._window = _loaded(saved.get("window", {}))
+            self._since_entry = {n: _loaded(w) for n, w in saved.get("since_entry", {}).items()}
             self._selected = {key: str(key) in self._selection for key in saved.get("seen", [])}
         self._schedule.serialize(serializer["trigger"])
+
+    def _join_windows(self, trainer: Trainer, window: dict[str, _Moments]) -> None:
+        """If a log's entry spans several windows, it would hold the mean of their maxima."""
+        for number, report in enumerate(logs_of(trainer)):
+            joined = self._since_entry.setdefault(str(number), {})
+            for key, moments in window.items():
+                names = [n for n in moments.statistics(key) if internals.is_summing(report, n)]
+                if not names:
+                    joined.pop(key, None)
+                _add(joined, key, moments)
+                for name in names:
+                    internals.fix_mean(report, name, joined[key].statistics(key)[name])
 
     def _observe(self, trainer: Trainer) -> None:
         for key, value in trainer.observation.items():
@@ -194,6 +215,10 @@ class ObservationStatistics(chainer.training.Extension):  # type: ignore[misc]
                 _add(merged, key, moments)
                 self._selected[key] = True
         return merged
+
+
+def _loaded(window: dict[str, list[float]]) -> dict[str, _Moments]:
+    return {key: _Moments(*parts) for key, parts in window.items()}
 
 
 def _add(window: dict[str, _Moments], key: str, moments: _Moments | None) -> None:

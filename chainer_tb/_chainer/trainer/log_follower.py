@@ -74,7 +74,7 @@ class LogFollower(Listener):
         if enabled not in (None, True, False):
             raise TypeError(f"enabled must be True, False or None, not {enabled!r}.")
         self._sink = sink
-        self._source = source
+        self.source = source
         self._selection = selection
         self._enabled = enabled
         self._phase = _IDLE
@@ -89,11 +89,11 @@ class LogFollower(Listener):
         self._trainer, self.priority = trainer, extension.priority
         self._is_writing = is_rank_zero(trainer) if self._enabled is None else self._enabled
         self._is_late = internals.priority_of(trainer, extension) <= PRIORITY
-        self._source.attach(trainer, self._is_writing)
-        self._must_see_end = self._source.is_ours or not self._is_late
+        self.source.attach(trainer, self._is_writing)
+        self._must_see_end = self.source.is_ours or not self._is_late
         self._phase, self._loop = _IDLE, Loop.join(trainer, self)
         try:
-            self._sink.prepare(self._loop, self._source, self._is_writing)
+            self._sink.prepare(self._loop, self.source, self._is_writing)
         except BaseException as error:
             self._loop.leave(self, error)
             raise
@@ -112,9 +112,9 @@ class LogFollower(Listener):
             self._open()
         if self._phase is _OPEN:
             self._was_called = True
-            if self._is_late and self._source.is_ours:
-                self._source.drive(trainer)
-            if len(self._source.report.log) != self._seen:
+            if self._is_late and self.source.is_ours:
+                self.source.drive(trainer)
+            if len(self.source.report.log) != self._seen:
                 self._do(self._forward)
 
     def end(self) -> None:
@@ -128,7 +128,7 @@ class LogFollower(Listener):
             if self._phase is _READY and error is None:
                 self._open()  # A resumed run that had nothing left to train.
             elif self._phase is not _READY and self._loop.has_updated:
-                self._source.drive(self._trainer)
+                self.source.drive(self._trainer)
         finally:
             is_open, self._phase = self._phase is not _READY, _BUSY
             try:
@@ -136,7 +136,7 @@ class LogFollower(Listener):
             finally:
                 self._phase = _IDLE
         if error is None and self._is_writing:
-            keys = (key for entry in self._source.log for key in entry)
+            keys = (key for entry in self.source.log for key in entry)
             self._selection.warn_unmatched(keys, WarnOnce())
 
     def detach(self) -> None:
@@ -149,20 +149,20 @@ class LogFollower(Listener):
         # Earlier in the iteration, a snapshot must not decide what the rest of it writes.
         if self._phase is _OPEN and self._loop.has_updated and self._loop.is_past_readers():
             self._do(self._end_iteration)
-        saved: dict[str, Any] = {"has_log": self._source.is_ours}
+        saved: dict[str, Any] = {"has_log": self.source.is_ours}
         if self._phase is _OPEN:
             self._do(lambda: saved.update(self._sink.save(serializer, may_write=True)))
         else:
             saved.update(self._sink.save(serializer, may_write=False))
         snapshots.save_state(serializer, saved)
-        if self._source.is_ours:
-            self._source.serialize(serializer)
+        if self.source.is_ours:
+            self.source.serialize(serializer)
 
     def load(self, deserializer: chainer.Deserializer, extension: object) -> None:
         saved = snapshots.load_state(deserializer)
         self._sink.load(deserializer, saved)
         if saved.get("has_log"):
-            self._source.serialize(deserializer)
+            self.source.serialize(deserializer)
         if self._phase is not _IDLE:
             self._phase = _READY
             self._loop.forget_iteration()
@@ -187,13 +187,13 @@ class LogFollower(Listener):
                 self._phase = after
 
     def _forward(self) -> None:
-        self._seen = len(self._source.report.log)
+        self._seen = len(self.source.report.log)
         self._sink.forward()
 
     def _end_iteration(self) -> None:
-        if self._source.is_ours and (self._was_called or self._loop.has_updated):
-            self._source.drive(self._trainer)
-        if self._was_called and len(self._source.report.log) != self._seen:
+        if self.source.is_ours and (self._was_called or self._loop.has_updated):
+            self.source.drive(self._trainer)
+        if self._was_called and len(self.source.report.log) != self._seen:
             self._forward()
         self._sink.end_iteration()
 
@@ -214,6 +214,10 @@ class LogExtension(chainer.training.Extension):  # type: ignore[misc]
     def __init__(self, follower: LogFollower) -> None:
         self._follower = follower
 
+    @property
+    def log_source(self) -> LogSource:
+        return self._follower.source
+
     def initialize(self, trainer: Trainer) -> None:
         self._follower.attach(trainer, self)
 
@@ -228,3 +232,11 @@ class LogExtension(chainer.training.Extension):  # type: ignore[misc]
             self._follower.save(serializer)
         else:
             self._follower.load(serializer, self)
+
+
+def logs_of(trainer: Trainer) -> list[Any]:
+    """Every LogReport that sees the trainer's observations, also those that we drive."""
+    extensions = internals.extensions_of(trainer).values()
+    sources = [each.log_source for each in extensions if isinstance(each, LogExtension)]
+    found = internals.log_reports_of(trainer) + [each.report for each in sources if each.is_ours]
+    return list({id(each): each for each in found}.values())
