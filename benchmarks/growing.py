@@ -28,6 +28,8 @@ def run() -> None:
         "time with 2,000 names in entries": (_many_names, 2000, 3),
         "time to convert 20,000 joined arrays with trailing commas": (_joined_arrays, 20_000, 5),
         "time of a Writer for each of 300 epochs": (_writer_for_each_epoch, 300, 5),
+        "the same with keys at step 0": (functools.partial(_writer_for_each_epoch, at_0=2), 300, 5),
+        "time of add_scalars for 5,000 keys, one at a time": (_one_key_at_a_time, 5000, 5),
         "time to replace 1,000 texts at step 0 between numbers": (_texts_at_step_0, 1000, 5),
         "time to restart a loop that writes 1,000 keys one by one": (_many_keys, 1000, 3),
     }
@@ -83,14 +85,27 @@ def _joined_arrays(out: Path, count: int) -> float:
     return seconds(lambda: command("convert", out, "--out", tempfile.mkdtemp(dir=out)), repeat=1)
 
 
-def _writer_for_each_epoch(out: Path, epochs: int) -> float:
+def _writer_for_each_epoch(out: Path, epochs: int, at_0: int = 0) -> float:
+    firsts: list[dict[str, object]] = [{"parameters": 123}, {"settings": chainer_tb.Text("a")}]
+
     def train() -> None:
         for epoch in range(epochs):
             with chainer_tb.Writer(out) as writer:
+                for values in firsts[:at_0]:
+                    writer.write(values, 0)
                 for step in range(100):
                     writer.write({"loss": 0.5}, epoch * 100 + step)
 
     return timed(train)()
+
+
+def _one_key_at_a_time(out: Path, count: int) -> float:
+    def add() -> None:
+        with chainer_tb.SummaryWriter(out) as writer:
+            for number in range(count):
+                writer.add_scalars("ap", {f"class{number}": 0.5}, 1)
+
+    return timed(add)()
 
 
 def _texts_at_step_0(out: Path, count: int) -> float:

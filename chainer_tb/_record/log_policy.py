@@ -66,6 +66,7 @@ class LogPolicy(Policy):
             self._forwarded = min(chosen.forwarded, len(log)) if are_curves_right else 0
         else:
             run.recount()
+            run.warn_of_missing(chosen)
             self._forwarded = self._count_written(log, run.tags.logged)
         self._encoded = None
         run.begin_status()

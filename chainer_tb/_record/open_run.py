@@ -10,7 +10,7 @@ from typing import AbstractSet, Any, Callable, Iterable, Iterator
 
 from .._base.files import check_writable, names_in
 from .._base.script_end import Ending
-from .._base.warnings import WarnOnce
+from .._base.warnings import WarnOnce, listed, say
 from . import status, wandb_sync
 from .attempts import UnfinishedError
 from .dashboards import projector
@@ -50,6 +50,7 @@ class Run:
     Attributes:
         count: The number of events in the history. It is right only after a recount.
         has_replaced_points: The last recount found points that a marked event replaces.
+        at_step_0: For some keys, a digest of the value that they are known to have at step 0.
     """
 
     def __init__(self, path: Path, charts: Charts, warn: WarnOnce, author: str = TRAINING) -> None:
@@ -57,8 +58,10 @@ class Run:
         self.appender = Appender(self.folder, author)
         self.tags = Tags(ChartLayout(charts), {}, {})
         self.count, self.has_replaced_points = 0, False
+        self.at_step_0: dict[str, object] = {}
         self._status: status.Unfinished | None = None
         self._is_unchanged = self._was_appending = False
+        self._is_partial = self._has_later_files = False
         self._files_at_close: object = None
         self._charts = charts
         self._configuration: Configuration | None = None
@@ -89,13 +92,15 @@ class Run:
         try:
             self.finish_revision()
             if state is None or (state.waiting and self.continues(state)):
-                saved, listed = state, projector.listed_in(folder.path)
+                saved, embeddings = state, projector.listed_in(folder.path)
                 history = as_found(folder)
-                is_empty = saved is None and not (history or listed)  # Nothing to count.
+                is_empty = saved is None and not (history or embeddings)  # Nothing to count.
                 state = dataclasses.replace(
-                    state or RunState(), history=history, complete=is_empty, embeddings=listed
+                    state or RunState(), history=history, complete=is_empty, embeddings=embeddings
                 )
+            self._has_later_files = not set(folder.history_ids()) <= dict(state.history).keys()
             position, found = rewinding.rewind(folder, self._author, state.history, aside)
+            self._is_partial = not found and self._is_copy_of(state)
             self.appender.go_to(position)
             if saved is not None:
                 self._keep_what_waited(saved)
@@ -109,6 +114,20 @@ class Run:
         finally:
             aside.announce()
         return found and state.complete
+
+    def warn_of_missing(self, state: RunState) -> None:
+        """After a recount, says what the snapshot had written and its own folder lacks."""
+        now = {key: tag.highest for key, tag in self.tags.reported.items()}
+        gaps = {key: last for key, (_, last) in state.reported.items() if now.get(key, -1) < last}
+        if gaps and self._is_partial:
+            first = min(now.get(key, -1) + 1 for key in gaps)
+            message = (
+                f"{self.folder.path} lacks events that the snapshot had: steps {first} to "
+                f"{max(gaps.values())} of {listed(sorted(gaps))} are missing. If the folder is a "
+                "copy, finish copying it and resume again."
+            )
+            # After an earlier resume, the user may have deleted what was set aside.
+            say(message) if self._has_later_files else self._warn("missing", message)
 
     def continues(self, state: RunState) -> bool:
         """Whether the folder has only been appended to since `state`."""
@@ -300,6 +319,12 @@ class Run:
         if value.embedding is not None:
             self.projector.add(key, step, value.embedding)
         return value.body
+
+    def _is_copy_of(self, state: RunState) -> bool:
+        """Whether some files of the snapshot's run are here. A new folder has none."""
+        if self.folder.history_ids():
+            return self.folder.has_any(state.history)
+        return bool(self.folder.config_ids()) or status.read(self.folder.path) is not None
 
     def _keep_what_waited(self, state: RunState) -> None:
         """Of the events after the history of `state`, keeps only the values that were waiting."""

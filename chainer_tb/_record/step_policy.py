@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
 from typing import Callable, Iterable
 
@@ -16,7 +17,7 @@ from .step_edit import StepEdit
 from .step_rule import Boundary, StepRule
 from .store.history import History
 from .tfevents.contents import GRAPH_KEY
-from .values.base import Values, kind_of
+from .values.base import Rendered, Values, kind_of
 
 #: This many writes at step 0 end their file. A later start can then cut them off without moving
 #: all that follows.
@@ -59,6 +60,7 @@ class StepPolicy(Policy):
         # A loop without hyperparameters keeps those that the run has.
         if not run.restore(state, configuration or None) or state is not None:
             run.recount(for_loop=True)
+            run.warn_of_missing(state or RunState())
         self._space_edits(began)
         if not self._has_begun:
             self._begin_first(run, state, waiting)
@@ -110,6 +112,7 @@ class StepPolicy(Policy):
             self._editing = run.appender.history, edit.boundary
             run.revise(edit)
         rule.boundary, self._editing = edit.boundary, None
+        run.at_step_0 = {key: run.at_step_0[key] for key in run.at_step_0.keys() & rule.at_step_0}
         run.recount(for_loop=True)
         rule.note_removed(run.tags.reported)
         self._budget -= _cost_of_edit(run)
@@ -169,6 +172,10 @@ class StepPolicy(Policy):
 
     def _write_with_edits(self, run: Run, step: int, when: float, values: Values) -> None:
         rule = self._rule
+        if step == 0:
+            values = self._without_unchanged(run, values)
+            if not values:
+                return
         if not values.keys() >= self._step_0_keys and self._step_0_files < _MAX_STEP_0_FILES:
             self._step_0_files += 1
             run.appender.end_file()
@@ -199,9 +206,19 @@ class StepPolicy(Policy):
         if step == 0:
             rule.after_step_0(keys, marked)
             self._step_0_keys = keys
+            run.at_step_0.update((key, _digest(values[key])) for key in keys)
             # A key with later steps waits for the next step, whose edit often removes them anyway.
             has_no_later_steps = rule.earlier.keys().isdisjoint(rule.at_step_0)
             self.is_flush_due = bool(marked) and has_no_later_steps and self._is_due(run)
+
+    def _without_unchanged(self, run: Run, values: Values) -> Values:
+        """A writer for each epoch may repeat a value at step 0. Replacing it would read the run."""
+        rule = self._rule
+        earlier = (key for key in values if key in rule.earlier and key not in rule.written)
+        same = {key for key in earlier if run.at_step_0.get(key) == _digest(values[key])}
+        rule.after_step_0(same, set())
+        rule.written.update(dict.fromkeys(same, 0))
+        return {key: value for key, value in values.items() if key not in same}
 
     def _make_room_for_kind(self, run: Run, key: str, values: Values, step: int) -> bool:
         """Whether the value will be written. A key changes its kind only if all its points go."""
@@ -219,6 +236,12 @@ class StepPolicy(Policy):
     def _space_edits(self, began: float) -> None:
         now = time.monotonic()
         self._edit_due_at = now + _EDIT_SPACING * (now - began)
+
+
+def _digest(value: float | Rendered) -> object:
+    if not isinstance(value, Rendered):
+        return value
+    return object() if value.embedding else hashlib.sha256(value.body).digest()
 
 
 def _cost_of_edit(run: Run) -> int:

@@ -196,3 +196,14 @@ for step in 1, 2:
         "finished",
         3,
     ]
+
+
+def test_a_writer_for_each_epoch_that_repeats_values_at_step_0_rewrites_only_a_change(out):
+    sizes = []
+    for epoch, count in enumerate([5, 5, 5, 6, 6], 1):
+        with Writer(out) as writer:
+            writer.write({"parameters": count, "settings": Text("a")}, 0)
+            writer.write({"loss": 1}, epoch)
+        assert scalars(out)["parameters"] == [(0, count)] and steps(out, "settings") == [0]
+        sizes.append(len(event_files(out)))
+    assert sizes[0] == sizes[2] < sizes[3] == sizes[4]
