@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import array_of, to_host
+from .arrays import array_of, is_array, to_host
 
 #: A step is an int64, and a file's START marker needs one more.
 MAX_STEP = 2**63 - 2
@@ -25,12 +25,24 @@ def as_number(value: Any) -> float | None:
     if type(value) is float:
         return value
     value = array_of(value)
+    if not is_number(value):
+        value = from_tensor(value)
     if is_number(value) or (getattr(value, "ndim", None) == 0 and _kind(value) in "biuf"):
         try:
             return float(to_host(value))
         except OverflowError:
             return -math.inf if value < 0 else math.inf
     return None
+
+
+def from_tensor(value: Any) -> Any:
+    """What a 0-d tensor of another library holds, such as PyTorch's. Anything else stays."""
+    if getattr(value, "shape", None) != () or is_array(value) or isinstance(value, np.generic):
+        return value
+    try:
+        return value.item() if hasattr(value, "item") else value.numpy()
+    except Exception:  # It may be a symbol, with no value.
+        return value
 
 
 def whole_step(value: object) -> int | None:

@@ -28,7 +28,7 @@ class _Plan(NamedTuple):
     body: encoding.ScalarBody | None
 
 
-#: Until the first entry. It holds no lambda, so the extension can be pickled before training.
+#: Until the first entry.
 _NO_PLAN = _Plan([], [], [], itemgetter(0), None)
 
 
@@ -45,6 +45,10 @@ class Curves:
         self._warn = warn
         self._plan = _NO_PLAN
         self._plans: dict[tuple[object, ...], _Plan] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A trainer may be pickled, and the plans cannot be."""
+        return {**vars(self), "_plan": _NO_PLAN, "_plans": {}}
 
     def writes(self, key: str) -> bool:
         return self._selection.names(key) if key == self._step else key in self._selection

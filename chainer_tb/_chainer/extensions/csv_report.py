@@ -93,4 +93,5 @@ class CSVSink(Sink):
     def _let_go(self) -> None:
         table, self._table = self._table, None
         if table is not None:
+            del self._attempts  # It holds the table, which cannot be pickled.
             table.close()

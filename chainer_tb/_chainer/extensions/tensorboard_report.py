@@ -34,6 +34,7 @@ from ..trainer.folder_choice import FolderChoice
 from ..trainer.log_follower import LogFollower, Sink
 from ..trainer.log_source import LogSource
 from ..trainer.loop import Loop
+from ..trainer.pruning import unlogged_scores
 from ..trainer.reported_values import ReportedValues
 from ..trainer.settings import Settings
 from ..trainer.snapshot_notes import SnapshotNotes
@@ -123,6 +124,7 @@ class TensorboardSink(Sink):
     def prepare(self, loop: Loop, source: LogSource, enabled: bool) -> None:
         folder = self._folder.prepare(loop.trainer.out, enabled)
         self._loop, self._source = loop, source
+        self._last_scores: list[dict[str, Any]] = []
         self._settings.record(loop.trainer)
         self._make_recorder(folder, enabled)
 
@@ -191,6 +193,9 @@ class TensorboardSink(Sink):
                         self.end_iteration()
                 # What follows is not part of the state, so a resume sets it aside.
                 self._state, is_saved = self._current(sync=True), True
+                if error is not None and status.is_pruning(error):
+                    with sparing(error):
+                        self._last_scores = unlogged_scores(loop.trainer, self._source.log)
                 self._reported.write_leftovers(_crash_page(error))
             if is_open and error is None and self._recorder.is_enabled:
                 self._reported.say_unserved()
@@ -232,7 +237,7 @@ class TensorboardSink(Sink):
 
     def _make_recorder(self, folder: Path, enabled: bool) -> None:
         source, curves, trainer = self._source, self._curves, self._loop.trainer
-        policy = LogPolicy(curves, lambda: source.log, lambda: trainer.elapsed_time, self._warn)
+        policy = LogPolicy(curves, self._entries, lambda: trainer.elapsed_time, self._warn)
         self._recorder, self._is_running = Recorder(folder, policy, self._warn, enabled), True
         self._recorder.configure(None, self._charts)
         self._configure()
@@ -240,6 +245,9 @@ class TensorboardSink(Sink):
         self._reported.attach(
             self._loop, self._recorder, lambda k: source.will_log(k, trainer) and curves.writes(k)
         )
+
+    def _entries(self) -> list[dict[str, Any]]:
+        return self._source.log + self._last_scores if self._last_scores else self._source.log
 
     def _configure(self) -> None:
         """TensorBoard believes a run's first hyperparameters, so they wait until all are known."""

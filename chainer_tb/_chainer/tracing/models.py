@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from typing import Any, Iterator
+from typing import Any
 
 import chainer
 
@@ -15,6 +14,7 @@ from ..._record.values.histogram import Histogram
 from ..._record.writers import grids
 from .hook import NO_CHAINERX, Hook
 from .links import LinkPaths
+from .restoring import restoring
 from .tracer import Tracer, trace_back
 
 
@@ -36,7 +36,7 @@ def graph_of(subject: Any, other: Any) -> Graph:
         hook = Hook(tracer)
         hook.start()
         try:
-            with _restoring(subject):
+            with restoring(subject):
                 subject(*(other if isinstance(other, (tuple, list)) else [other]))
         finally:
             hook.stop()
@@ -77,23 +77,6 @@ def pictures_of(
     arrays.update((name, array_of(each)) for name, each in parameters.items() if with_parameters)
     chosen = (grids.pictures_of(name, arrays[name]) for name in arrays if re.match(pattern, name))
     return {tag: picture for pictures in chosen for tag, picture in pictures.items()}
-
-
-@contextlib.contextmanager
-def _restoring(model: chainer.Link) -> Iterator[None]:
-    """Undoes what a forward pass leaves in a model, such as recurrent state and lazy parameters."""
-    attributes = [vars(link) for link in model.links()]
-    inner = [each for own in attributes for each in own.values() if type(each) in (list, dict, set)]
-    saved = [(container, container.copy()) for container in attributes + inner]
-    lazy = [parameter for parameter in model.params() if array_of(parameter) is None]
-    try:
-        yield
-    finally:
-        for container, contents in saved:
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(contents)
-        for parameter in lazy:
-            parameter.array = parameter.grad_var = None
 
 
 def _variables(given: Any) -> list[chainer.Variable]:

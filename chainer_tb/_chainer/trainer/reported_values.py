@@ -29,7 +29,7 @@ class ReportedValues:
 
     def __init__(self, throttle: Throttle, warn: WarnOnce) -> None:
         self._throttle, self._warn = throttle, warn
-        self.inbox = reporting.Inbox(self._lacks)
+        self.inbox = reporting.Inbox(self._lacks, self._may_write)
         self.has_work = bool(throttle) or self.inbox
         #: The snapshot was taken before the throttle had seen its iteration.
         self._is_behind = False
@@ -109,7 +109,11 @@ class ReportedValues:
         }
         self.inbox.clear()
         if due and self._recorder.is_enabled:
-            self._recorder.write({k: v for k, v in due.items() if self._is_sound(k, v)}, step)
+            now = {key: value for key, value in due.items() if self._is_sound(key, value)}
+            for key in [key for key in now if isinstance(now[key], reporting.Backdated)]:
+                for its_step, value in now.pop(key).values.items():
+                    self._recorder.write({key: value}, its_step)
+            self._recorder.write(now, step)
         return bool(due)
 
     def _is_sound(self, key: str, value: object) -> bool:
@@ -120,6 +124,9 @@ class ReportedValues:
         else:
             return True
         return False
+
+    def _may_write(self, key: str, value: object) -> bool:
+        return self._throttle.may_admit(key, value, self._loop) and self._recorder.is_enabled
 
     def _lacks(self, key: str) -> bool:
         return self._recorder.is_enabled and not self._recorder.has(key)

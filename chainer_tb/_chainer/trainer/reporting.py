@@ -8,6 +8,7 @@ import chainer
 from chainer.training import Trainer
 
 from ..._base.process_hooks import after_fork
+from ..._record.values.copying import as_it_is_now
 from ..._record.values.render import KINDS
 from ..compat import internals
 
@@ -21,17 +22,26 @@ class Inbox(Dict[str, Any]):
 
     Args:
         lacks: Whether its run is being written, and has nothing yet under a key.
+        may_write: Whether a value that is reported now may be written when the iteration ends.
     """
 
-    def __init__(self, lacks: Callable[[str], bool]) -> None:
+    def __init__(
+        self, lacks: Callable[[str], bool], may_write: Callable[[str, object], bool]
+    ) -> None:
         super().__init__()
-        self.lacks = lacks
+        self.lacks, self.may_write = lacks, may_write
 
 
 class Unthrottled(NamedTuple):
     """Stands in the inbox for a value of our own, which comes too seldom to be held back."""
 
     value: Any
+
+
+class Backdated(NamedTuple):
+    """Stands in the inbox for values of our own that belong to earlier steps, by step."""
+
+    values: dict[int, Any]
 
 
 class Mistake(NamedTuple):
@@ -52,8 +62,8 @@ WRONG_REPORT = Unthrottled(
 def report(values: Mapping[str, Any], observer: object = None) -> None:
     """Reports values to the running trainer's `TensorboardReport`, if there is one.
 
-    This only keeps a reference. The last value of each key is read, converted and written when
-    the iteration ends, if its trigger lets it through.
+    The last value of each key is converted and written when the iteration ends, if its trigger
+    lets it through. If it will, its arrays are copied now, so a later change does not show.
 
     Args:
         values: Numbers, 0-d Variables and values such as `Image`, by key.
@@ -79,7 +89,9 @@ def report(values: Mapping[str, Any], observer: object = None) -> None:
         prefix = name + "/"
     for inbox in inboxes:
         for key, value in values.items():
-            inbox[f"{prefix}{key}"] = value
+            tag = f"{prefix}{key}"
+            must_copy = type(value) is not float and inbox.may_write(tag, value)
+            inbox[tag] = as_it_is_now(value) if must_copy else value
 
 
 def _find_inboxes(stack: list[chainer.Reporter]) -> tuple[Inbox, ...]:

@@ -6,15 +6,19 @@ from typing import Any, Callable, Mapping, Union
 
 import chainer
 from chainer.training import Trainer
+from chainer.training.triggers import IntervalTrigger, ManualScheduleTrigger
 
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, listed
 from ..._record.values.base import Value
 from ..._record.values.render import KINDS
+from .loop import Loop
 from .reporting import Unthrottled
 from .triggers import Schedule, TriggerArgument, say_unfired
 
 TriggersArgument = Union[Mapping[Any, TriggerArgument], None]
+
+_FORESEEABLE = IntervalTrigger, ManualScheduleTrigger
 
 
 class _Rule:
@@ -28,6 +32,23 @@ class _Rule:
         self.served: set[str] | None = None
         #: The keys that were reported only before the first firing.
         self.unserved: set[str] = set()
+        #: The epoch, with its fraction, at the end of the last two iterations.
+        self.epochs: tuple[float, float] | None = None
+
+    def may_fire(self, loop: Loop) -> bool:
+        """Only for Chainer's intervals and schedules can it be known that it will not."""
+        trigger, updater = self.schedule.trigger, loop.trainer.updater
+        if type(trigger) not in _FORESEEABLE:
+            return True
+        if trigger.unit == "iteration":
+            end: float = loop.step
+            start = end - 1
+        else:  # An update may take more batches after the report, as the last one may have.
+            before, start = self.epochs or (updater.previous_epoch_detail or 0,) * 2
+            end = max(updater.epoch_detail, start + 1.001 * (start - before))
+        if hasattr(trigger, "period"):
+            return bool(start // trigger.period != end // trigger.period)
+        return any(start < point <= end for point in trigger.points)
 
     def covers(self, key: str, kind: type) -> bool:
         if isinstance(self.selector, str):
@@ -64,6 +85,9 @@ class Throttle:
             try:
                 if rule.schedule(trainer):
                     rule.served = set()
+                if getattr(rule.schedule.trigger, "unit", None) == "epoch":
+                    now = trainer.updater.epoch_detail
+                    rule.epochs = rule.epochs[1] if rule.epochs else now, now
             except Exception as error:
                 problem = f"The trigger for the {rule.name} raised {error!r} and did not fire."
                 warn(rule.name, problem)
@@ -77,6 +101,13 @@ class Throttle:
     def is_due(self, key: str, value: object) -> bool:
         rule = self._rule(key, value)
         return rule is None or (rule.served is not None and key not in rule.served)
+
+    def may_admit(self, key: str, value: object, loop: Loop) -> bool:
+        """Whether the value can be due at the end of this iteration. It calls no trigger."""
+        rule = self._rule(key, value)
+        if rule is None or (rule.served is not None and key not in rule.served):
+            return True
+        return rule.may_fire(loop)
 
     def admit(self, key: str, value: object) -> bool:
         """Whether the value is due. If so, it uses up the firing."""
@@ -116,4 +147,5 @@ class Throttle:
         for rule in self._rules:
             number = list(saved).index(rule.name) if rule.name in saved else "absent"
             rule.schedule.serialize(deserializer[f"trigger_{number}"])
+            rule.epochs = None
             rule.served = None if saved.get(rule.name) is None else set(saved[rule.name])

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..._base import arrays
 from ..._base.masking import mask_settings
+from ..._base.numbers import from_tensor
 from ..tfevents.encoding import valid_text
 
 MAX_VALUES = 100_000
@@ -100,7 +101,7 @@ def _unwrapped(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, (argparse.Namespace, types.SimpleNamespace)):
         return vars(value)
-    value = arrays.array_of(value)
+    value = from_tensor(arrays.array_of(value))
     is_scalar = arrays.is_array(value) and not value.ndim
     return _unwrapped(arrays.to_host(value)[()]) if is_scalar else value
 

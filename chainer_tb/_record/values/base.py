@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
-from typing import TYPE_CHECKING, Any, Callable, ClassVar, Dict, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Dict, Iterator, NamedTuple, Union
 
 import numpy as np
 from tensorboardX.proto.tensor_pb2 import TensorProto
@@ -91,6 +91,7 @@ def _call_harmlessly(function: Callable[[], Any]) -> Any:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(_other_cupy_generators())
             if chainer is not None:
                 reporter = chainer.Reporter()  # Under it, `chainer.report` and ours do nothing.
                 vars(reporter).update(report=lambda *args, **kwargs: None, _chainer_tb_inboxes=())
@@ -101,6 +102,20 @@ def _call_harmlessly(function: Callable[[], Any]) -> Any:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def _other_cupy_generators() -> Iterator[None]:
+    """The state of cuRAND cannot be saved. So CuPy's generators, one a device, are put aside."""
+    module = sys.modules.get("cupy.random._generator") or sys.modules.get("cupy.random.generator")
+    generators = getattr(module, "_random_states", {})
+    saved = generators.copy()
+    generators.clear()
+    try:
+        yield
+    finally:
+        generators.clear()
+        generators.update(saved)
 
 
 def on_device(data: Any, name: str = "data", most: int | None = None) -> Any:

@@ -26,6 +26,8 @@ def scalar(value: Any) -> Any:
         (value,) = value
     if getattr(value, "ndim", 0) and getattr(value, "size", 0) == 1:
         return lambda: on_device(value).reshape(())
+    if hasattr(value, "numel") and value.shape and value.numel() == 1:  # As PyTorch says it.
+        return value.reshape(())
     return value
 
 
