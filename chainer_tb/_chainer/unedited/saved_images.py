@@ -12,6 +12,7 @@ from typing import Sequence
 import chainer
 from chainer.training import Trainer
 
+from ..._base.files import Stamp
 from ..._base.warnings import WarnOnce
 from ..._record import snapshots
 from ..._record.values import image_file
@@ -19,23 +20,23 @@ from ..trainer import log_follower, reporting
 from ..trainer.loop import Listener, Loop
 from ..trainer.triggers import every_iteration
 from .changed_files import ChangedFiles
+from .timeline import Timeline
 
 #: A file that cannot be read is taken as half written, until it has not changed for this long.
 _WAIT_SECONDS = 10
 
 
 class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
-    """Looks for pictures at the end of each iteration, and before each snapshot.
+    """Looks for pictures at the end of each iteration, and reads the files that changed.
 
-    It reads the files that changed, and delivers those of each tag as one value.
+    They are delivered once no earlier change can still be found, since a tag's steps must rise.
+    Those of one tag and step become one value.
     """
 
     trigger = staticmethod(every_iteration)
     priority = log_follower.PRIORITY + 5
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        #: The last file of each tag, from `out`. A resumed script overwrites those that follow.
-        self._latest: dict[str, str] = {}
         self._patterns = patterns
         self._watched: dict[str, ChangedFiles] = {}
         self._unmatched: set[str] = set()
@@ -44,10 +45,10 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
         self._read: dict[str, tuple[object, int]] = {}
         #: For each file that could not be read: since when, its tag, and the cause.
         self._waiting: dict[str, tuple[float, str, str]] = {}
-        #: The pictures to write, by tag and path.
-        self._ready: dict[str, dict[str, bytes]] = {}
+        #: The pictures to write, by tag, step and path.
+        self._ready: dict[str, dict[int, dict[str, bytes]]] = {}
         self._written_at: dict[str, int] = {}
-        self._is_looking = False
+        self._has_snapshot = False
 
     def initialize(self, trainer: Trainer) -> None:
         self.loop = Loop.join(trainer, self)
@@ -61,17 +62,9 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if snapshots.is_saving(serializer):
-            self._look()
-            snapshots.save_state(serializer, {"latest": dict(self._latest)})
+            self._has_snapshot = True  # A resume will not show the files of earlier steps.
         else:
-            self._load(snapshots.load_state(serializer).get("latest", {}))
-
-    def _load(self, latest: dict[str, str]) -> None:
-        self._latest, self._written_at = latest, {}
-        for files in self._watched.values():
-            paths = (os.path.normpath(self._out / path) for path in latest.values())
-            # The snapshot's own iteration may have saved more files after the snapshot.
-            files.expect((path for path in paths if path.startswith(files.root)), ahead=32)
+            self._watched, self._ready, self._written_at = {}, {}, {}
 
     def begin(self) -> None:
         if self._watched:
@@ -82,18 +75,15 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
         self._out = Path(os.path.abspath(self.loop.trainer.out))
         self._watched = {p: ChangedFiles(self._out, self._from_out(p)) for p in self._patterns}
         self._unmatched = set(self._patterns)
-        self._load(self._latest)
+        self._timeline = Timeline(self._out)
 
     def end(self) -> None:
-        self._look()
-        if self._ready:
-            self._deliver()
+        self._look(must_scan=self._has_snapshot)
         if self._waiting:
             self._give_up(time.monotonic() - _WAIT_SECONDS)
 
     def stop(self, error: BaseException | None) -> None:
-        self._look()
-        self._deliver()
+        self._look(must_scan=True)
         self._watched = {}
         if error is None:
             self._give_up(time.monotonic())
@@ -107,20 +97,23 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
         typed = Path(os.path.abspath(given))
         return typed.relative_to(self._out) if self._out in typed.parents else given
 
-    def _look(self) -> None:
-        if self._is_looking:  # A signal handler is taking a snapshot.
+    def _look(self, must_scan: bool) -> None:
+        if not self._watched:
             return
-        self._is_looking = True
-        try:
-            for pattern, files in self._watched.items():
-                found = files.poll(self._waiting)
-                for path in sorted(found, key=lambda path: (len(path), path)):
-                    self._unmatched.discard(pattern)
-                    self._take(path, found[path], self._tag(files, path))
-        finally:
-            self._is_looking = False
+        self._has_snapshot = False
+        self._timeline.end(self.loop.step)
+        # One pattern's scan is of no use alone, as nothing is delivered until all are complete.
+        must_scan = must_scan or any(files.is_due() for files in self._watched.values())
+        for pattern, files in self._watched.items():
+            found = files.poll(must_scan)
+            for path in sorted(found, key=lambda path: (len(path), path)):
+                self._unmatched.discard(pattern)
+                self._take(path, found[path], self._tag(files, path))
+        if all(files.is_complete for files in self._watched.values()):
+            self._timeline.forget()
+            self._deliver()
 
-    def _take(self, path: str, stamp: object, tag: str) -> None:
+    def _take(self, path: str, stamp: Stamp, tag: str) -> None:
         try:
             if not os.path.isfile(path):
                 return
@@ -128,18 +121,23 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
             before, self._read[path] = self._read.get(path), (stamp, zlib.crc32(data))
             if before != self._read[path]:
                 picture = image_file.checked(data)
-                self._ready.setdefault(tag, {})[path] = picture
-                self._latest[tag] = os.path.relpath(path, self._out)
+                step = self._timeline.step_at(stamp.nanoseconds)
+                step = max(step, self._written_at.get(tag, -1) + 1)
+                self._ready.setdefault(tag, {}).setdefault(step, {})[path] = picture
                 self._waiting.pop(path, None)
         except Exception as error:  # Pillow raises many kinds.
             self._waiting[path] = time.monotonic(), tag, str(error)
 
     def _deliver(self) -> None:
         """A tag takes one value an iteration, so any more wait for the next."""
-        iteration = self.loop.trainer.updater.iteration
-        for tag in [tag for tag in self._ready if self._written_at.get(tag) != iteration]:
-            pictures, self._written_at[tag] = list(self._ready.pop(tag).values()), iteration
-            reporting.deliver(self.loop.trainer, {tag: image_file.ImageFiles(pictures)})
+        for tag, by_step in list(self._ready.items()):
+            steps = sorted(step for step in by_step if step <= self.loop.step)
+            due = {step: image_file.ImageFiles(list(by_step.pop(step).values())) for step in steps}
+            if due:
+                self._written_at[tag] = steps[-1]
+                reporting.deliver(self.loop.trainer, {tag: reporting.Backdated(due)})
+            if not by_step:
+                del self._ready[tag]
 
     def _give_up(self, before: float) -> None:
         for path, (since, tag, cause) in list(self._waiting.items()):

@@ -2,10 +2,13 @@
 
 import io
 import os
+import random
 import time
+import types
 from pathlib import Path
 
 from chainer_tb import TensorboardReport
+from chainer_tb._chainer.unedited.changed_files import ChangedFiles
 from chainer_tb._chainer.unedited.saved_images import SavedImages
 
 import PIL.Image
@@ -14,7 +17,7 @@ import pytest
 
 from tests.support.command import run_script, write_log
 from tests.support.events import pixels, read_events, steps, values
-from tests.support.training import caught, each_iteration, train
+from tests.support.training import caught, each_iteration, seeds, train
 
 
 def picture(shade, kind="PNG", size=(8, 6)):
@@ -135,6 +138,7 @@ def test_among_many_files_any_change_is_found_and_an_idle_iteration_looks_at_few
         write_log(out / "p" / f"{number}.png", picture(0))
     looked, stat = [], os.stat
     monkeypatch.setattr(os, "stat", lambda path, **k: looked.append(path) or stat(path, **k))
+    monkeypatch.setattr(ChangedFiles, "is_due", lambda self: False)  # That depends on the clock.
     counts = {}
 
     def files(iteration):
@@ -145,3 +149,39 @@ def test_among_many_files_any_change_is_found_and_an_idle_iteration_looks_at_few
     watch(out, 130, files, "p/*.png", log=130)
     assert [shade for _, shade in shades(out, "images/p")] == [5]
     assert sum(counts[iteration] for iteration in range(2, 20)) <= 6 * 18
+
+
+@pytest.mark.parametrize("seed", seeds(4, 40))
+def test_each_picture_is_at_the_step_that_wrote_it_however_late_it_is_noticed(
+    out, seed, monkeypatch
+):
+    """A clock of our own gives each iteration a second, and the scans come at random."""
+    draw, clock, expected = random.Random(seed), [time.time() + 10], {}
+    timeline = "chainer_tb._chainer.unedited.timeline"
+    monkeypatch.setattr(f"{timeline}.time", types.SimpleNamespace(time=lambda: clock[0]))
+    monkeypatch.setattr(ChangedFiles, "is_due", lambda self: draw.random() < 0.1)
+    monkeypatch.setattr("chainer_tb._chainer.unedited.changed_files._MANY", draw.choice([32, 2000]))
+    skew = time.time() - clock[0]  # So the files' clock is also behind ours, as a server's may be.
+    for number in range(draw.choice([0, 20, 200])):
+        os.utime(write_log(out / "p" / f"a{number}.png", picture(0)), (1000, 1000))
+
+    def leg(shade, stop, resume=None):
+        numbers = draw.sample(range(250), stop)
+
+        def save(step):
+            clock[0] += 1
+            for tag in ("a", "b") if draw.random() < 0.5 else ():
+                path = write_log(out / "p" / f"{tag}{numbers[step - 1]}.png", picture(shade + step))
+                os.utime(path, (clock[0] + skew - 0.5,) * 2)
+                os.utime(path.parent, (clock[0] + skew - 0.5,) * 2)
+                expected[step] = shade + step
+
+        more = TensorboardReport(), each_iteration(save, draw.choice([100, -200]))
+        train(out, stop, *more, SavedImages(["p/*.png"]), log=stop, snapshot=15, resume=resume)
+        assert shades(out, "images/p/a") == shades(out, "images/p/b") == sorted(expected.items())
+
+    leg(0, 40)
+    expected = {step: shade for step, shade in expected.items() if step <= 15}
+    clock[0] += 100
+    skew = time.time() - clock[0]
+    leg(100, 50, resume=15)
