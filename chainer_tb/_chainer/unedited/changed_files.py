@@ -65,8 +65,7 @@ class ChangedFiles:
         changed = {path: stamp for path, stamp in seen.items() if stamp != before.get(path)}
         may_hide_files = len(before) <= _FEW and any(map(_is_dir, self._unsettled))
         if must_scan or may_hide_files or (changed and len(before) <= _MANY):
-            self._scan()
-            changed = dict(self._stamps.items() - before.items())
+            changed = self._scan()
             self.is_complete = True
         else:
             before.update(changed)
@@ -83,15 +82,17 @@ class ChangedFiles:
             tick = _COARSE_TICK if stamp and not stamp.nanoseconds % 10**9 else _FINE_TICK
             self._unsettled[path] = time.monotonic() + tick
 
-    def _scan(self) -> None:
-        began, root = time.monotonic(), os.path.join(self.root, "")
-        stamps = {path: stamp_of(path) for path in _walk(root, self._parts, root)}
-        # What a script has just saved, it may well overwrite.
-        self._saved += len(stamps.items() - self._stamps.items()) if self._stamps else 0
-        self._stamps = stamps
-        count = _FEW if len(stamps) <= _FEW else min(_NEWEST + self._saved, _FEW)
-        self._watched = {root, *heapq.nlargest(count, stamps, lambda path: stamps[path] or ())}
+    def _scan(self) -> dict[str, Stamp | None]:
+        """Returns the paths that are new or have changed."""
+        began, before, root = time.monotonic(), self._stamps, os.path.join(self.root, "")
+        self._stamps = stamps = {path: stamp_of(path) for path in _walk(root, self._parts, root)}
+        changed = {path: stamp for path, stamp in stamps.items() if stamp != before.get(path)}
+        if changed or len(stamps) != len(before):
+            self._saved += len(changed) if before else 0  # The script may well overwrite those.
+            count = _FEW if len(stamps) <= _FEW else min(_NEWEST + self._saved, _FEW)
+            self._watched = {root, *heapq.nlargest(count, stamps, lambda path: stamps[path] or ())}
         self._scan_at = began + _REST * (time.monotonic() - began)
+        return changed
 
 
 def _walk(folder: str, parts: Sequence[str], root: str) -> Iterator[str]:
