@@ -69,4 +69,4 @@ def is_credential(odds: Odds, value: str) -> bool:
 
 def is_words(text: str) -> bool:
     """Whether it is a few ordinary words, as a key of a log, a path or a sentence is."""
-    return len(text) <= 100 and all(map(_WORD.fullmatch, re.split(r"[-/_.,;@= ]", text)))
+    return len(text) <= 100 and all(map(_WORD.fullmatch, re.split(r"[-/_.,;@= ()[\]]", text)))

@@ -16,6 +16,7 @@ from typing import Any, Dict, Iterator, Sequence
 from .credentials import Odds, is_credential, is_words, odds_of
 
 MASK = "***"
+_MARGIN = 100_000
 
 #: The group of each is a credential, whatever its name.
 _FORMS = [
@@ -55,6 +56,15 @@ def mask(text: str) -> str:
     return mask_known(_mask_forms(text, remembers=False))
 
 
+def masked_start(text: str, size: int) -> str:
+    """The start of the masked text. It reads further, so as to cut no credential in two."""
+    return mask(text[: size + _MARGIN])[:size]
+
+
+def masked_end(text: str, size: int) -> str:
+    return mask(text[-size - _MARGIN :])[-size:]
+
+
 def mask_known(text: str) -> str:
     """Masks only what is known to be secret, and so costs nothing if nothing is."""
     if not _known:
@@ -90,7 +100,7 @@ def learn_surroundings() -> None:
     variables, words = os.environ.copy(), list(getattr(sys, "argv", ()))
     if (variables, words) != _surroundings:
         # PWD and its like hold a folder, and not a password.
-        others = {name: text for name, text in variables.items() if not os.path.isdir(text)}
+        others = {k: v for k, v in variables.items() if not (odds_of(k) and os.path.isdir(v))}
         _mask_by_name([others, words], "", Odds.NONE)
         _surroundings = variables, words
 
@@ -183,7 +193,8 @@ def _values_after_names(text: str) -> Iterator[tuple[int, int]]:
         value = short[short.lastindex]
         is_pair = "=" in joint or ":" in joint
         odds = odds_of(name) if is_pair else _odds_after(name, value, in_list="," in joint)
-        if is_credential(odds, value):
+        is_code = short.lastindex == 4 and re.match(r"[\w.]+[(\[]", value) and is_words(value)
+        if is_credential(odds, value) and not is_code:  # As in a traceback: `token = next(words)`.
             whole: Any = _VALUE.match(text, found.end())
             done = whole.end()
             yield whole.span(whole.lastindex)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._base import processes as _processes
 from .._base.files import remove, replacing
-from .._base.masking import mask
+from .._base.masking import masked_start
 from .._base.script_end import Ending, interruption
 from .store.lock import BusyError
 
@@ -104,7 +104,7 @@ def is_pruning(error: BaseException) -> bool:
 def _describe(error: BaseException) -> str:
     message = ""
     with contextlib.suppress(Exception):
-        message = mask(str(error).strip())[:_MAX_MESSAGE]
+        message = masked_start(str(error).strip(), _MAX_MESSAGE)
     return type(error).__name__ + (message and f": {message}")
 
 

@@ -47,7 +47,8 @@ TEXTS = [
 ORDINARY = (
     "max_tokens=5 eos_token=</s> --pad-token=0 key=loss password_file=a bypass=1 "
     "ssh://git@git.invalid/x https://a.invalid:80/me@2?n=1 password authentication failed, "
-    "invalid token in line 3, KeyError: 'label', key: main/loss, --num-passes 2"
+    "invalid token in line 3, KeyError: 'label', key: main/loss, --num-passes 2, "
+    "token = vocab[word], key=operator.itemgetter(1)"
 )
 #: Arguments of ChainerCV, ChainerRL, ESPnet, fairseq, timm and Transformers, with usual values.
 REAL_SETTINGS = {

@@ -13,7 +13,7 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from ..._base.files import local_path
-from ..._base.masking import mask
+from ..._base.masking import mask, masked_end, masked_start
 from ..._base.names import CRASH_PAGE
 from ..._base.script_end import Ending
 from ..._base.selection import Selection
@@ -262,6 +262,7 @@ class TensorboardSink(Sink):
 def _crash_page(error: BaseException | None) -> dict[str, object]:
     if error is None or not status.is_crash(error):
         return {}
-    text = mask("".join(traceback.format_exception(type(error), error, error.__traceback__)))
-    text = text if len(text) <= 200_000 else f"{text[:100_000]}\n...\n{text[-100_000:]}"
-    return {CRASH_PAGE: Text(text)}
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    if len(text) <= 200_000:
+        return {CRASH_PAGE: Text(mask(text))}
+    return {CRASH_PAGE: Text(f"{masked_start(text, 100_000)}\n...\n{masked_end(text, 100_000)}")}

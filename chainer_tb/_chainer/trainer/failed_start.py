@@ -28,6 +28,8 @@ class StartWatch:
     name, priority, trigger = "chainer_tb_start", math.inf, staticmethod(_never)
 
     def initialize(self, trainer: Trainer) -> None:
+        if internals.calling_trainer() is not trainer:  # Another loop may keep another order.
+            return
         entries = internals.entries_in_order(trainer)
         self._surround_next(entries[[each.extension for each in entries].index(self) + 1 :])
 

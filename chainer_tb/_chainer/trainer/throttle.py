@@ -107,7 +107,10 @@ class Throttle:
         rule = self._rule(key, value)
         if rule is None or (rule.served is not None and key not in rule.served):
             return True
-        return rule.may_fire(loop)
+        try:
+            return rule.may_fire(loop)
+        except (AttributeError, TypeError):  # An updater of the user's may count no epochs.
+            return True
 
     def admit(self, key: str, value: object) -> bool:
         """Whether the value is due. If so, it uses up the firing."""

@@ -22,7 +22,7 @@ from ..._base.files import names_in, remove, token
 from ..._base.names import RUN_FOLDER, run_folder, suffix_of
 from ..._base.warnings import WarnOnce, say
 from ..._record.dashboards.configuration import hparams_in
-from ..._record.dashboards.hparams import RECORDED
+from ..._record.dashboards.hparams import RECORDED, plain_hparams
 from ..._record.store.folder import RunFolder
 from ..._record.store.history import History
 from ..._record.store.lock import LOCK_NAME, BusyError, Lock
@@ -48,7 +48,7 @@ class FirstFreeFolder(FolderChoice):
         stored = hparams_in(self._out / RUN_FOLDER) or {}
         if isinstance(stored.get(RECORDED), dict):
             stored[RECORDED].pop(PARAMETERS, None)
-        return not history and stored == hparams
+        return not history and stored == plain_hparams(hparams)
 
     def take(
         self, history: History, hparams: dict[str, Any], open_run: Callable[[Path], None]
@@ -91,7 +91,8 @@ class FirstFreeFolder(FolderChoice):
     def _take_first(self, folder: Path, hparams: dict[str, Any], is_study: bool) -> bool:
         """Claims `tb`, unless it holds a run that should stay on the charts."""
         run = RunFolder(folder)
-        is_other_trial = run.own_ids() and (is_study or hparams_in(folder) != hparams)
+        is_same = hparams_in(folder) == plain_hparams(hparams)
+        is_other_trial = run.own_ids() and (is_study or not is_same)
         is_taken = is_other_trial or folders.was_used(folder) or run.foreign_names()
         if is_taken or self._live_claims(folder):
             return False

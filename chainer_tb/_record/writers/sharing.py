@@ -93,7 +93,7 @@ class Share:
     def close(self, ending: Ending) -> None:
         recorder = self._shared.recorder
         with recorder.lock:
-            if self._is_open and not recorder.is_reentered():
+            if self._is_open and not (self._is_inherited or recorder.is_reentered()):
                 self._is_open, self._earlier_error = False, None
                 self._finalizer.detach()
                 self._shared.leave(self._number, ending)
@@ -108,13 +108,14 @@ class Share:
         return Ending(error)
 
     def _inherit(self) -> None:
+        """In a forked child, the run and its ending are the parent's."""
         self._is_inherited = self._enabled
+        self._finalizer.detach()
 
     def _join(self) -> None:
         if self._is_inherited:  # The parent may still write, even if it has not yet.
             self._folder = folders.own_folder_in(self._folder)
             self._is_open = self._is_inherited = False
-            self._finalizer.detach()
         folder = self._folder
         shared = folders.shared_run(folder) if self._enabled else SharedRun(folder, False)
         with shared.recorder.lock:
