@@ -26,8 +26,10 @@ _FORMS = [
         r"://(?!git@)([^\s/:@'\"]*:(?![0-9]+[/?#])(?:(?!://)\S)*|[^\s/:@'\"]+)@",
         # The path of a web hook, and all of a URL for Apprise.
         r"://(?:hooks?\.[^/\s]+|maker\.ifttt\.com|hc-ping\.com|api\.telegram\.org)/([^\s'\"]+)",
-        r"/(?:webhook\w{0,2}/|hooks?/(?=\w*[0-9])|services/(?=T\w+/B))([^\s'\"]+)",
+        r"(?:://|url: )[^\s'\"]{0,100}?/(?:(?:web)?hook\w{0,2}/|services/(?=T\w+/B))([^\s'\"]+)",
         r"://(?:(?<=slack://)|(?<=discord://)|(?<=tgram://)|(?<=msteams://))([^\s'\"]+)",
+        # In a query, these names leave no doubt.
+        r"(?i)[?&](?:key|sig|auth|(?:x-\w+-)?signature)=([^\s&'\"]+)",
         r"Bearer ((?![a-z]+\b)[^\s'\"]+)",
         r"PRIVATE KEY-----([^-]+)",
         # Tokens that their issuers mark: GitHub, Hugging Face, GitLab, Slack, OpenAI, AWS and JWT.

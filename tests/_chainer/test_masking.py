@@ -110,6 +110,12 @@ def test_a_value_of_any_type_is_masked_under_a_usual_name(out, value):
         assert stored(out / name, {name: value}) == {name: "***"}
 
 
+def test_ordinary_words_are_masked_in_a_query_and_in_the_path_of_a_hook(out):
+    given = {"a": "https://a.invalid/x?key=abc&n=1", "b": "https://a.invalid/hooks/abc"}
+    masked = {"a": "https://a.invalid/x?key=***&n=1", "b": "https://a.invalid/hooks/***"}
+    assert stored(out, {**given, "c": "src/hooks/a1.py"}) == {**masked, "c": "src/hooks/a1.py"}
+
+
 def test_a_name_may_stand_beside_its_value_or_above_it(out):
     given = {
         "opts": ["api_key", "letmein", "lr", "1", "--pass", 1234, "db.password=a b"],

@@ -10,6 +10,7 @@ from chainer_tb import SummaryWriter, Writer, compare
 import pytest
 
 from tests.support.board import eventually, serve
+from tests.support.command import write_log
 from tests.support.events import charts, scalars, values
 from tests.support.training import caught, disk_limit
 
@@ -165,11 +166,25 @@ def test_named_trials_keep_their_curves(out, is_first):
     assert list(rows["lr"]) == list(rows["best"]) == [3, 2, 1] and not list(out.glob("trial-*"))
 
 
-@pytest.mark.parametrize("placeholder", [0, -1, 0.001, float("nan")])
-@pytest.mark.parametrize("shared", [True, False], ids=["one writer", "two writers"])
-def test_a_placeholder_gives_way_to_measured_values(out, placeholder, shared):
+@pytest.mark.parametrize("shared", [True, False], ids=["one writer", "a writer each"])
+@pytest.mark.parametrize("step", [None, 0])
+def test_trials_of_one_point_each(out, shared, step):
     writer = SummaryWriter(out)
-    writer.add_hparams({"lr": 1}, {"val_loss": placeholder})
+    for lr in 1, 2, 3:
+        writer.add_scalar("val/accuracy", lr, step)
+        writer.add_hparams({"lr": lr}, {"score": lr})
+        writer = writer if shared else SummaryWriter(out)
+    curves = {lr: ("finished", {"val/accuracy": [lr], "score": [lr]}) for lr in (1, 2, 3)}
+    assert by_rate(out) == curves
+
+
+@pytest.mark.parametrize(
+    ("placeholder", "step"), [(0, None), (0, 0), (-1, None), (0.001, None), (float("nan"), None)]
+)
+@pytest.mark.parametrize("shared", [True, False], ids=["one writer", "two writers"])
+def test_a_placeholder_gives_way_to_measured_values(out, placeholder, step, shared):
+    writer = SummaryWriter(out)
+    writer.add_hparams({"lr": 1}, {"val_loss": placeholder}, global_step=step)
     if not shared:
         writer.close()
         writer = SummaryWriter(out)
@@ -232,3 +247,24 @@ def test_a_trial_that_ends_on_a_full_disk_loses_nothing(out):
         1: ("ended", {"val/accuracy": [1]}),
         2: ("finished", {"val/accuracy": [2]}),
     }
+
+
+@pytest.mark.parametrize("name", [None, "mine"])
+def test_a_resume_with_a_placeholder_keeps_the_curve_and_the_users_files(out, name):
+    weights = write_log(out / "mine" / "weights", "1")
+    for resume, steps in ("", [1, 2]), ("weights", [3, 4]):
+        with SummaryWriter(out) as writer:
+            writer.add_hparams({"resume": resume}, {"val_loss": 999}, name if resume else None)
+            for step in steps:
+                writer.add_scalar("val_loss", 1, step)
+    points = scalars(out)["val_loss"] + scalars(out / "mine").get("val_loss", [])
+    assert points == [(step, 1) for step in (1, 2, 3, 4)] and weights.exists()
+
+
+def test_a_curve_that_a_writer_has_made_of_a_placeholder_stays(out):
+    search(out, [(1, 0.5)])
+    with Writer(out) as writer:
+        writer.write({"accuracy": 1}, 1)
+    with SummaryWriter(out) as writer:
+        writer.add_scalar("accuracy", 1, 2)
+    assert scalars(out)["accuracy"][-2:] == [(1, 1), (2, 1)]

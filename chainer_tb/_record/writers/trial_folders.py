@@ -70,7 +70,8 @@ def move_all(source: Share, target: Share) -> None:
     """Closes `source`. Its folder, which this process has made, goes once the copy is on disk."""
     folder, is_copied = source.recorder.folder, _copy(RunState(), source, target)
     source.close(FINISHED)
-    if is_copied:
+    has_runs_of_children = any(name.startswith("process-") for name in names_in(folder))
+    if is_copied and not has_runs_of_children:
         shutil.rmtree(folder, ignore_errors=True)
 
 

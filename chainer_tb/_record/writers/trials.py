@@ -44,6 +44,8 @@ class _Trial:
     has_more: bool = False
     #: Once it has a result, a key that goes back to its first step begins the next trial.
     first_steps: dict[str, int] = field(default_factory=dict)
+    #: So does a write with no step, of a key that had only one point.
+    single_keys: set[str] = field(default_factory=set)
     #: Metrics that a measured value replaces.
     placeholders: set[str] = field(default_factory=set)
     #: This writer has made its folder.
@@ -152,11 +154,13 @@ class Trials:
             self._earlier = _Earlier(folder, hparams, notes, set(keys), curves, state, saved)
 
     def _choose_trial(self, keys: Collection[str], step: int | None) -> None:
+        """Before a write, begins a trial if a curve starts over, or goes back to a resumed one."""
         earlier, firsts = self._earlier, self._trial.first_steps
         if step is None:
-            return
-        if any(step <= firsts.get(key, -1) for key in keys):
-            self._begin(new_trial(self._home))
+            if not self._trial.single_keys.isdisjoint(keys):
+                self._begin()
+        elif any(step <= firsts.get(key, -1) for key in keys):
+            self._begin()
         elif earlier is not None:
             starts = [earlier.first_steps[key] for key in keys if key in earlier.first_steps]
             if starts and step > max(starts):
@@ -165,7 +169,7 @@ class Trials:
                 earlier.first_steps = {}
                 has_result = earlier.notes is not None and earlier.notes.has_result
                 if has_result and self._trial.hparams is None:
-                    self._begin(new_trial(self._home))
+                    self._begin()
                 elif self._trial.hparams is not None:
                     self._earlier = None
 
@@ -173,19 +177,20 @@ class Trials:
         self, named: Path | None, hparams: dict[str, Any], numbers: Mapping[str, float | None],
         step: int | None,
     ) -> None:  # fmt: skip
+        """Before a call of `add_hparams`, makes the trial that it belongs to the current one."""
         trial, earlier = self._trial, self._earlier
         if trial.hparams is not None:
             repeats = step is None and not named and not trial.metrics.keys().isdisjoint(numbers)
             has_same_placeholders = numbers == trial.metrics and not trial.has_curves_first
             is_again = has_same_placeholders or not trial.has_more
             if _differ(trial.hparams, hparams) or (repeats and is_again):
-                self._begin(named or new_trial(self._home), takes_more=trial.has_curves_first)
+                self._begin(named, takes_more=trial.has_curves_first)
         elif trial.is_new and earlier and hparams.items() <= earlier.hparams.items():
             self._return_to(earlier)  # It is the same trial, run again.
         elif trial.is_new and named:
             self._switch(named, takes_all=True)
         elif earlier and not trial.is_new and self._is_after(earlier, hparams, numbers, step):
-            self._begin(named or new_trial(self._home))
+            self._begin(named)
         elif named and not (earlier or _curves_among(self.share.recorder, self.share.keys)):
             self._switch(named)
 
@@ -203,6 +208,7 @@ class Trials:
         self, hparams: dict[str, Any], metrics: dict[str, Any], numbers: dict[str, float | None],
         step: int | None, when: float | None, has_curves: bool,
     ) -> None:  # fmt: skip
+        """Writes a call in the current trial, and notes how to tell that the next has begun."""
         trial, share, recorder = self._trial, self.share, self.share.recorder
         recorder.add_hparams(hparams)
         if trial.hparams is None:
@@ -210,16 +216,18 @@ class Trials:
         has_curves = has_curves or trial.has_curves_first
         trial.hparams = {**(trial.hparams or {}), **hparams}
         trial.metrics.update(numbers)
-        is_blank = step is None and not has_curves and _are_blank(numbers)
+        is_blank = not step and not has_curves and _are_blank(numbers)
         if is_blank:
-            share.before_closing(functools.partial(_write_if_unused, recorder, share.keys, numbers))
+            write = functools.partial(_write_if_unused, recorder, share.keys, numbers, step)
+            share.before_closing(write)
         else:
             tags = recorder.tags() if step is None else {}
             curves = {key: tag for key, tag in tags.items() if key not in trial.metrics}
             trial.first_steps = {key: tag.lowest for key, tag in curves.items() if tag.rises}
+            trial.single_keys = {key for key, tag in curves.items() if tag.highest == 0}
             self._remove_placeholders(metrics)
             _write_each(share, metrics, step, when)
-        if step is None and not _curves_among(recorder, recorder.tags()):
+        if (is_blank or step is None) and not _curves_among(recorder, recorder.tags()):
             trial.placeholders.update(metrics)
         TrialNotes(has_curves, sorted(trial.placeholders)).write(recorder.folder)
         if step is None and metrics and not is_blank and not share.is_waiting():
@@ -232,13 +240,17 @@ class Trials:
         measured = self._trial.placeholders.intersection(keys)
         if measured:
             self._trial.placeholders -= measured
-            self.share.purge(0, measured)
+            recorder = self.share.recorder
+            recorder.update()
+            # A `Writer` may have made a curve of one since it was noted.
+            self.share.purge(0, measured - _curves_among(recorder, measured).keys())
             TrialNotes(placeholders=sorted(self._trial.placeholders)).write(self.folders[-1])
 
-    def _begin(self, folder: Path, takes_more: bool = False) -> None:
+    def _begin(self, named: Path | None = None, takes_more: bool = False) -> None:
         """Begins a trial. If it `takes_more`, it gets what was written since the last call."""
         last, old, earlier = self._trial, self.share, self._earlier
-        self.share, self._trial = Share(folder, "name", enabled=True), _Trial(is_new=True)
+        folder = named or new_trial(self._home)
+        self.share, self._trial = Share(folder, "name", enabled=True), _Trial(is_new=not named)
         self._enter(folder)
         if earlier is not None and last.hparams is None:  # The last trial is not this writer's.
             if last.has_more:
@@ -260,8 +272,9 @@ class Trials:
     def _return_to(self, earlier: _Earlier) -> None:
         self._earlier, trial = None, self._trial
         if trial.is_new:
+            self._remove_placeholders(trial.placeholders)
             self._switch(earlier.folder, takes_all=True)
-            trial.first_steps = {}
+            trial.first_steps, trial.single_keys = {}, set()
             if trial.hparams is not None:
                 self.share.recorder.add_hparams(trial.hparams)
 
@@ -299,7 +312,9 @@ def _write_each(share: Share, values: dict[str, Any], step: int | None, when: fl
         share.write({key: value}, step, when)
 
 
-def _write_if_unused(recorder: Recorder, keys: set[str], numbers: dict[str, Any]) -> None:
+def _write_if_unused(
+    recorder: Recorder, keys: set[str], numbers: dict[str, Any], step: int | None
+) -> None:
     """With no curve after them, they were the trial's result."""
     for key in () if _curves_among(recorder, keys) else numbers.keys() - keys:
-        recorder.write({key: numbers[key]}, None)
+        recorder.write({key: numbers[key]}, step)
