@@ -93,6 +93,7 @@ def test_the_secrets_that_a_release_wrote_reach_no_table_and_no_page(tmp_path, o
     code = """
 for name, pin in ("a", 73914628), ("b", 73914629):
     hparams = {"db_pass": "n0t-real" + name, "password": pin, "url": "db://a?token=n0t-real-too"}
+    hparams["env"] = [{"name": "API_KEY", "value": "n0t-real-key"}]
     error = KeyError(f"n0t-real{name} at postgres://me:n0t-real-either@db.invalid")
     with contextlib.suppress(KeyError):
         report = chainer_tb.TensorboardReport(hparams={**hparams, "width": 5})
@@ -115,6 +116,7 @@ for name, pin in ("a", 73914628), ("b", 73914629):
         "db_pass": "***",
         "password": "***",
         "url": "db://a?token=***",
+        "env": '[{"name": "API_KEY", "value": "***"}]',
         "width": 5,
     }
     shown = f"{shown}{chainer_tb.compare(out).to_csv()}"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import html
+import json
 import re
 from typing import Any
 
 import numpy as np
 from tensorboard.plugins.hparams import plugin_data_pb2
 
-from ..._base.masking import MASK, mask, mask_settings
+from ..._base.masking import mask, mask_settings
 from ..._record.values.text import escape
 
 _ROW = re.compile(r"<tr><td>([^<]*)</td><td><code>([^<]*)</code>")
@@ -59,13 +61,26 @@ def _replaced(frozen: Any, **slots: object) -> Any:
     return changed
 
 
+def _masked_cells(cells: dict[str, str]) -> dict[str, str]:
+    """A list is stored as JSON. Only as a list does it show which items name which."""
+    values: dict[str, Any] = dict(cells)
+    for name, text in cells.items():
+        with contextlib.suppress(ValueError, RecursionError):
+            values[name] = json.loads(text) if text.startswith("[") else text
+    shown = dict(cells)
+    for name, masked in zip(values, mask_settings(values).values()):
+        if masked != values[name]:
+            shown[name] = masked if type(masked) is str else json.dumps(masked, ensure_ascii=False)
+    return shown
+
+
 def _hparams(content: bytes) -> bytes:
     data = plugin_data_pb2.HParamsPluginData.FromString(content)
     cells, plain = data.session_start_info.hparams, {}
     for name, cell in cells.items():
         is_number = cell.WhichOneof("kind") == "number_value"
         plain[name] = format(cell.number_value, ".17g") if is_number else cell.string_value
-    for name, masked in zip(plain, mask_settings(plain).values()):
+    for name, masked in _masked_cells(plain).items():
         if masked != plain[name]:
             cells[name].string_value = masked
     edited: bytes = data.SerializeToString()
@@ -74,8 +89,8 @@ def _hparams(content: bytes) -> bytes:
 
 def _page(tensor: Any) -> Any:
     def row(found: re.Match[str]) -> str:
-        (masked,) = mask_settings({html.unescape(found[1]): html.unescape(found[2])}).values()
-        return f"<tr><td>{found[1]}</td><td><code>{MASK}</code>" if masked == MASK else found[0]
+        (masked,) = _masked_cells({html.unescape(found[1]): html.unescape(found[2])}).values()
+        return f"<tr><td>{found[1]}</td><td><code>{escape(masked)}</code>"
 
     def text(found: re.Match[str]) -> str:
         masked = mask(html.unescape(found[0]))
