@@ -112,7 +112,7 @@ def _texts_at_step_0(out: Path, count: int) -> float:
     def start(first: int) -> None:
         with chainer_tb.Writer(out) as writer:
             for number in range(count):
-                writer.write({f"example{number}": chainer_tb.Text("text")}, 0)
+                writer.write({f"example{number}": chainer_tb.Text(first)}, 0)
                 writer.write({"score": 0.5}, first + number)
 
     start(1)

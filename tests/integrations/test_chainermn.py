@@ -11,6 +11,7 @@ import pytest
 from tests._chainer.test_destinations import numbers
 from tests.support.board import eventually
 from tests.support.children import ROOT, child_env
+from tests.support.command import RUN, script_in
 from tests.support.events import assert_exact, curves_of, scalars, steps
 from tests.support.training import log_file
 
@@ -40,10 +41,25 @@ def test_one_rank_writes_and_statistics_cover_both(out, mode, writer):
             )
 
 
-def test_of_an_unedited_script_rank_0_writes(out):
+def test_separate_jobs_of_an_unedited_script_each_write(out):
     script = ROOT / "tests" / "scripts" / "train.py"
     command = '"$0" -m chainer_tb run "$1" --out "$2/$OMPI_COMM_WORLD_RANK"'
     assert mpirun("-c", command, sys.executable, script, out, program="sh").wait(120) == 0
+    for rank in "01":
+        assert_exact(out / rank / "tb", log_file(out / rank))
+
+
+def test_of_an_unedited_script_with_a_multi_node_optimizer_rank_0_writes(out):
+    code = """
+import chainermn
+comm = chainermn.create_communicator("naive")
+optimizer = chainermn.create_multi_node_optimizer(chainer.optimizers.SGD(), comm)
+batches = chainer.iterators.SerialIterator(dataset(), 2)
+updater = chainer.training.StandardUpdater(batches, optimizer.setup(L.Classifier(Net())))
+folder = f"{out}/{comm.rank}"
+chainer.training.Trainer(updater, (2, "epoch"), folder, [extensions.LogReport()]).run()
+"""
+    assert mpirun(*RUN, script_in(out, code)).wait(120) == 0
     assert_exact(out / "0" / "tb", log_file(out / "0"))
     assert log_file(out / "1") and not (out / "1" / "tb").exists()
 
