@@ -98,7 +98,7 @@ def interruption(error: BaseException | None) -> BaseException | None:
         given += [item for each in given if type(each) is tuple for item in each]
         # The script may also call its handler itself. Only Python passes the interrupted frame.
         for number, after in zip(given, given[1:]):
-            if type(number) is int and isinstance(after, FrameType):
+            if isinstance(after, FrameType) and type(number) is int and number in _SIGNALS:
                 return Signal(signal.Signals(number).name)
     return None
 
