@@ -221,3 +221,30 @@ def test_nothing_initialises_cuda_before_the_first_update_may_fork(out):
     trainer.updater.update_core = lambda: (forks.append(in_child(cupy.cuda.Device)), update())
     trainer.run()
     assert forks == [False, False] and cupy.state.pid is None
+
+
+def test_add_graph_leaves_the_arrays_and_cupys_random_state_as_they_were(out):
+    def noise(h):
+        model.l2.b.array[...] = cupy.random.rand(2)
+        return h
+
+    model, expected = Model(noise).to_device("@cupy:1"), np.random.RandomState(0).rand(2)
+    with cupy.cuda.Device(1), chainer_tb.SummaryWriter(out) as writer:
+        cupy.random._generator._random_states.clear()
+        drawn, x = [cupy.random.rand(1)], cupy.asarray(np.ones((1, 70), np.float32))
+        writer.add_graph(model, (x, x[:, :2]))
+        drawn.append(cupy.random.rand(1))
+        assert [each.get()[0] for each in drawn] == pytest.approx(expected)
+        assert not model.l2.b.array.get().any()
+    assert any(event.graph_def for event in read_events(out))
+
+
+def test_a_reported_array_is_copied_on_its_device(out):
+    def hook(h):
+        array = cupy.asarray(np.ones(3, np.float32))
+        chainer_tb.report({"ones": chainer_tb.Histogram(array)})
+        array[...] = 5
+        return h
+
+    make(out, hook=hook, stop=2).run()
+    assert [value.histo.max for _, value in values(out / "tb", "ones")] == [1, 1]

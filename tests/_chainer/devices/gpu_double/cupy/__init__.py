@@ -261,6 +261,13 @@ def _module(name, **members):
         setattr(sys.modules[parent], child, module)
 
 
+def _rand(*shape):
+    """As in CuPy, each device's generator is made at its first use, and kept in a private dict."""
+    generators = sys.modules["cupy.random._generator"]._random_states
+    generator = generators.setdefault(_current(), np.random.RandomState(0))
+    return asarray(generator.rand(*shape).astype(np.float32))
+
+
 class Stream:
     null = types.SimpleNamespace(ptr=0)
 
@@ -269,6 +276,8 @@ _module("cupy.cuda", Device=Device, Event=object, Stream=Stream, get_device_id=_
 _module("cupy.cuda.runtime", getDeviceCount=lambda: (_current(), 2)[1], getDevice=_current)
 _module("cupy.cuda.memory_hook", MemoryHook=object)
 _module("cupy.cuda.cublas")
+_module("cupy.random", rand=_rand)
+_module("cupy.random._generator", _random_states={})
 _module("cupy.util", PerformanceWarning=type("PerformanceWarning", (Warning,), {}))
 for _name in ("cupyx", "cupyx.scipy", "cupyx.scipy.linalg", "cupyx.scipy.special"):
     _module(_name)
