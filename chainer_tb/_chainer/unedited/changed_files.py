@@ -38,6 +38,7 @@ class ChangedFiles:
     Attributes:
         root: The folder before the first wildcard.
         is_complete: The last poll has missed no change.
+        just_saved: The paths that are known to have changed between the last two polls.
     """
 
     def __init__(self, folder: Path, pattern: Path) -> None:
@@ -45,13 +46,14 @@ class ChangedFiles:
         fixed = list(itertools.takewhile(lambda part: not re.search(r"[*?[]", part), parts[:-1]))
         self.root, self._parts = os.path.normpath(folder.joinpath(*fixed)), parts[len(fixed) :]
         self.is_complete = True
+        self.just_saved: set[str] = set()
         #: Until when a path could change again and keep its stamp.
         self._unsettled: dict[str, float] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._saved = 0
         self._scan()
-        recent = (time.time() - _COARSE_TICK) * 1e9
-        folders = ((path, stamp) for path, stamp in self._stamps.items() if _is_dir(path))
+        recent, is_few = (time.time() - _COARSE_TICK) * 1e9, len(self._stamps) <= _FEW
+        folders = ((path, s) for path, s in self._stamps.items() if is_few and _is_dir(path))
         self._unsettle({path: s for path, s in folders if s and s.nanoseconds > recent})
 
     def is_due(self) -> bool:
@@ -63,9 +65,11 @@ class ChangedFiles:
         now, before = time.monotonic(), self._stamps
         seen = {path: stamp_of(path) for path in (*self._watched, *self._unsettled)}
         changed = {path: stamp for path, stamp in seen.items() if stamp != before.get(path)}
-        may_hide_files = len(before) <= _FEW and any(map(_is_dir, self._unsettled))
-        if must_scan or may_hide_files or (changed and len(before) <= _MANY):
+        self.just_saved, is_cheap = set(changed), len(before) <= _MANY
+        if must_scan or (is_cheap and (changed or any(map(_is_dir, self._unsettled)))):
             changed = self._scan()
+            new = changed.keys() - before.keys() if is_cheap else ()
+            self.just_saved.update(p for p in new if os.path.join(os.path.dirname(p), "") in seen)
             self.is_complete = True
         else:
             before.update(changed)

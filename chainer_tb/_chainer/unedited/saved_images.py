@@ -108,12 +108,15 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
             found = files.poll(must_scan)
             for path in sorted(found, key=lambda path: (len(path), path)):
                 self._unmatched.discard(pattern)
-                self._take(path, found[path], self._tag(files, path))
+                # A file's time lags by up to a tick of the clock, so it is the second choice.
+                step = self._timeline.step_at(found[path].nanoseconds)
+                step = self.loop.step if path in files.just_saved else step
+                self._take(path, found[path], self._tag(files, path), step)
         if all(files.is_complete for files in self._watched.values()):
             self._timeline.forget()
             self._deliver()
 
-    def _take(self, path: str, stamp: Stamp, tag: str) -> None:
+    def _take(self, path: str, stamp: Stamp, tag: str, step: int) -> None:
         try:
             if not os.path.isfile(path):
                 return
@@ -121,7 +124,6 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
             before, self._read[path] = self._read.get(path), (stamp, zlib.crc32(data))
             if before != self._read[path]:
                 picture = image_file.checked(data)
-                step = self._timeline.step_at(stamp.nanoseconds)
                 step = max(step, self._written_at.get(tag, -1) + 1)
                 self._ready.setdefault(tag, {}).setdefault(step, {})[path] = picture
                 self._waiting.pop(path, None)

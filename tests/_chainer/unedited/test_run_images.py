@@ -123,7 +123,11 @@ def test_a_resume_that_overwrites_the_abandoned_pictures_is_exact(out, name, pri
         os.utime(write_log(out / name.format(900_000 + number), b""), (1000, 1000))
 
     def leg(shade, stop, **options):
-        files = lambda i: i % 2 == 0 and {name.format(i): picture(shade)}  # noqa: E731
+        def files(iteration):
+            if old and iteration % 2 == 0:
+                time.sleep(0.012)  # Among many files, a step is only as exact as the file's time.
+            return iteration % 2 == 0 and {name.format(iteration): picture(shade)}
+
         watch(out, stop, files, name.format("*"), priority=priority, log=60, snapshot=6, **options)
         time.sleep(0.03)
         return shades(out, "images/p" if name == "p/{}.png" else "images/p/a")
@@ -185,3 +189,16 @@ def test_each_picture_is_at_the_step_that_wrote_it_however_late_it_is_noticed(
     clock[0] += 100
     skew = time.time() - clock[0]
     leg(100, 50, resume=15)
+
+
+def test_a_new_file_that_is_noticed_at_once_does_not_depend_on_its_time(out):
+    for number in range(100):
+        os.utime(write_log(out / "p" / f"old{number}.png", b""), (1000, 1000))
+
+    def save(iteration):
+        if iteration == 3:
+            os.utime(write_log(out / "p" / "new.png", picture(1)), (2000, 2000))
+
+    time.sleep(0.03)
+    train(out, 5, TensorboardReport(), each_iteration(save), SavedImages(["p/*.png"]))
+    assert steps(out / "tb", "images/p/new") == [3]
