@@ -12,6 +12,7 @@ from . import status
 from .dashboards.configuration import Configuration
 from .open_run import Run
 from .policy import Policy, Write
+from .removed_tail import RemovedTail
 from .state import RunState
 from .step_edit import StepEdit
 from .step_rule import Boundary, StepRule
@@ -48,6 +49,10 @@ class StepPolicy(Policy):
         self._editing: tuple[History, Boundary] | None = None
         #: The keys of the last write, if it was at step 0.
         self._step_0_keys: set[str] = set()
+        #: The keys whose steps have turned out to be a batch index.
+        self._batch_keys: set[str] = set()
+        #: What the third rule has removed in this start.
+        self._tail: RemovedTail | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -74,6 +79,7 @@ class StepPolicy(Policy):
 
     def forget_history(self, state: RunState) -> None:
         self._rule.boundary, self._rule.earlier, self._editing = Boundary(), {}, None
+        self._tail = None
 
     def begin(self, run: Run, by_step: bool = True) -> None:
         """Begins a new start in a run that is open. All that it holds is now an earlier start's."""
@@ -109,6 +115,8 @@ class StepPolicy(Policy):
             raise FileNotFoundError("some of its files were deleted")
         edit = StepEdit(run.events(), rule, self._get_open_keys())
         if edit:
+            if rule.cuts_tail:
+                self._tail = RemovedTail(run, rule)
             self._editing = run.appender.history, edit.boundary
             run.revise(edit)
         rule.boundary, self._editing = edit.boundary, None
@@ -133,6 +141,8 @@ class StepPolicy(Policy):
 
     def _reset(self, run: Run, by_step: bool) -> None:
         self._rule: StepRule = StepRule(run.tags.reported, run.count, by_step)
+        self._rule.marking -= self._batch_keys
+        self._tail = None
         self._is_training = False
         self._budget, self._step_0_files, self._has_marks = _EDIT_BUDGET_BYTES, 0, False
 
@@ -172,6 +182,10 @@ class StepPolicy(Policy):
 
     def _write_with_edits(self, run: Run, step: int, when: float, values: Values) -> None:
         rule = self._rule
+        if self._tail is not None and self._tail.is_disproved_by(values, step):
+            self._tail.bring_back(run)
+            self._batch_keys |= self._tail.marking
+            self._tail, rule.has_continued = None, True
         if step == 0:
             values = self._without_unchanged(run, values)
             if not values:

@@ -39,6 +39,7 @@ class StepRule:
         replaced: The keys that have lost earlier points to this start.
         awaited: The frequent keys that this start has yet to write at a step above 0.
         earlier: For each key that has earlier points, a step that none of them is above.
+        highest_at_start: The highest step of each key when this start began.
         written: The highest step of each key in this start.
         has_continued: Some key's first write came after all its earlier points.
     """
@@ -56,6 +57,7 @@ class StepRule:
         self.replaced: set[str] = set()
         self.awaited = set(self.frequent)
         self.earlier = {key: tag.highest for key, tag in tags.items()}
+        self.highest_at_start = dict(self.earlier)
         self.written: dict[str, int] = {}
         self.at_step_0: set[str] = set()
         self.cuts: dict[str, int] = {}

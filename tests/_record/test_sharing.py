@@ -4,7 +4,7 @@ import json
 import os
 import threading
 
-from chainer_tb import SummaryWriter, TensorboardReport, Text, Writer, compare
+from chainer_tb import Embedding, SummaryWriter, TensorboardReport, Text, Writer, compare
 
 import chainer
 import pytest
@@ -207,3 +207,24 @@ def test_a_writer_for_each_epoch_that_repeats_values_at_step_0_rewrites_only_a_c
         assert scalars(out)["parameters"] == [(0, count)] and steps(out, "settings") == [0]
         sizes.append(len(event_files(out)))
     assert sizes[0] == sizes[2] < sizes[3] == sizes[4]
+
+
+@pytest.mark.parametrize("origin", [0, 1])
+@pytest.mark.parametrize("has_own_process", [False, True])
+def test_a_batch_index_with_a_writer_for_each_epoch_keeps_the_other_keys(
+    out, origin, has_own_process
+):
+    def epoch(number):
+        with Writer(out) as writer:
+            for batch in range(origin, origin + 9):
+                writer.write({"loss": number}, batch)
+            writer.write({"val/accuracy": number}, number)
+            writer.write({"sample": Text(number), "z": Embedding([[number]])}, number)
+
+    for number in range(origin, origin + 4):
+        in_child(lambda n=number: epoch(n)) if has_own_process else epoch(number)
+        epochs = list(range(origin, number + 1))
+        assert scalars(out)["val/accuracy"] == list(zip(epochs, epochs))
+        assert steps(out, "sample") == epochs
+        assert (out / "projector_config.pbtxt").read_text().count("z:") == len(epochs)
+        assert scalars(out)["loss"] == [(origin + batch, number) for batch in range(9)]
