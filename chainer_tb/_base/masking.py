@@ -117,7 +117,7 @@ def _mask_by_name(value: Any, name: str, odds: Odds) -> Any:
             inner = odds if odds is Odds.CERTAIN else max(odds_of(own), odds_of(f"{name}.{own}"))
             is_label = key == "key" and item is label and odds is not Odds.CERTAIN
             shown = _mask_forms(key, remembers=True)
-            masked[shown] = item if is_label else _mask_by_name(item, own[-100:], inner)
+            masked[shown] = _mask_by_name(item, own[-100:], Odds.NONE if is_label else inner)
         return masked
     if isinstance(value, list):
         pairs = zip(value, _odds_in_list(value))

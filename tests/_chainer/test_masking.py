@@ -172,3 +172,8 @@ def test_names_and_args_files_are_masked_when_read_and_runs_stay_apart(out):
     assert sorted(set(read(out)["run"])) == ["password=***,lr=1", "password=***,lr=1 (2)"]
     assert SECRET not in compare(out).drop(columns="path").to_csv() + command("export", out)[1]
     assert tree(out) == before
+
+
+def test_a_key_that_names_a_value_is_a_text_like_any_other(out):
+    given = {"tag": {"key": f"db://me:{SECRET}@a.invalid", "value": 1}}
+    assert stored(out, given) == {"tag": {"key": "db://***@a.invalid", "value": 1}}

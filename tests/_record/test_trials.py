@@ -268,3 +268,13 @@ def test_a_curve_that_a_writer_has_made_of_a_placeholder_stays(out):
     with SummaryWriter(out) as writer:
         writer.add_scalar("accuracy", 1, 2)
     assert scalars(out)["accuracy"][-2:] == [(1, 1), (2, 1)]
+
+
+def test_calls_that_share_a_name_lose_no_points(out):
+    with SummaryWriter(out) as writer:
+        for lr in 1, 2, 3:
+            for _ in range(2):
+                writer.add_scalar("loss", lr)
+            writer.add_hparams({"lr": lr}, {"score": lr}, name="same")
+    points = scalars(out)["loss"] + scalars(out / "same")["loss"]
+    assert [value for _, value in points] == [1, 1, 2, 2, 3, 3]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..._base.masking import mask
+from ..._base.masking import mask_settings
 from ..._base.version import __version__
 from .hparams import RECORDED
 
@@ -56,10 +56,10 @@ def _git(folder: Path) -> dict[str, Any] | None:
         )
     except (OSError, subprocess.SubprocessError):
         return None
-    lines = mask(done.stdout.decode(errors="replace")).splitlines()
+    lines = done.stdout.decode(errors="replace").splitlines()
     headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
     return {
         "commit": headers.get("branch.oid"),
-        "branch": headers.get("branch.head"),
+        "branch": mask_settings(headers.get("branch.head")),
         "dirty": len(lines) > len(headers),
     }

@@ -61,7 +61,7 @@ def named_trial(home: Path, name: str) -> Path:
 
 def move_since(state: RunState, source: Share, target: Share) -> None:
     """Gives `target` what `source` has got since `state`, and takes `source` back to that."""
-    if _copy(state, source, target):
+    if source.recorder is not target.recorder and _copy(state, source, target):
         source.recorder.restore(state)
         source.recorder.update()
 
