@@ -41,7 +41,7 @@ class Odds(enum.IntEnum):
     """How likely it is that a name is a credential's."""
 
     NONE = 0
-    #: As for `sort_key`, which is ordinary if it holds words such as "main/loss".
+    #: As for `image_key`, which is ordinary if it holds words such as "main/loss".
     POSSIBLE = 1
     #: As for `my_token`, which is ordinary only if it holds a symbol or a short number.
     LIKELY = 2

@@ -16,9 +16,10 @@ from typing import Any, Dict, Iterator, Sequence
 from .credentials import Odds, is_credential, is_words, odds_of
 
 MASK = "***"
+#: How many characters beyond a cut are searched for credentials.
 _MARGIN = 100_000
 
-#: The group of each is a credential, whatever its name.
+#: Forms that are a credential under any name. Each pattern captures the secret part.
 _FORMS = [
     re.compile(pattern)
     for pattern in (
@@ -190,7 +191,7 @@ def _values_after_names(text: str) -> Iterator[tuple[int, int]]:
         name, joint = found.groups()
         if found.start() < done or not odds_of(name):
             continue
-        # A value of ordinary words is short, so the next name is looked for inside any other.
+        # Judging only the start of a value keeps a long text from taking quadratic time.
         short: Any = _VALUE.match(text, found.end(), found.end() + 101)
         value = short[short.lastindex]
         is_pair = "=" in joint or ":" in joint
@@ -203,7 +204,7 @@ def _values_after_names(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _remember(secret: str) -> None:
-    """A very short one, such as "test", would be masked in too many ordinary texts."""
+    """Skips a very short secret, such as "test", which many ordinary texts also hold."""
     if len(secret) >= (6 if secret.isalpha() else 4) and MASK not in secret:
         decoded = urllib.parse.unquote(secret)
         _known.update([secret, decoded, urllib.parse.quote(decoded, safe="", errors="replace")])

@@ -31,7 +31,7 @@ class Signal(BaseException):
 
 
 class Ending(NamedTuple):
-    """`error` is what cut the work short. If there is none, it finished only if that was seen."""
+    """`error` is what cut the work short. With no error, `is_seen` tells finished from unknown."""
 
     error: BaseException | None = None
     is_seen: bool = True
@@ -84,7 +84,7 @@ def ending_so_far() -> Ending:
 
 
 def interruption(error: BaseException | None) -> BaseException | None:
-    """The signal or the Ctrl-C that is behind an exit. For None, the one that is being handled."""
+    """The signal or Ctrl-C that caused `error`. Given None, the signal that is being handled."""
     if isinstance(getattr(error, "__context__", None), KeyboardInterrupt):
         return KeyboardInterrupt()
     # On Python 3.7, the public function leaves a cycle that keeps the current exception alive.

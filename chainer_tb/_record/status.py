@@ -61,7 +61,7 @@ class Unfinished:
             self._file.close()
 
     def end_if_moved(self) -> None:
-        """The run goes on under its old name, and the renamed folder would seem to be killed."""
+        """Marks a renamed folder as ended. Otherwise it would later be taken as killed."""
         if self._file is not None and not self._path.exists():
             saved = {"ended": "ended", "error": "its folder was renamed during training"}
             with contextlib.suppress(OSError, ValueError):
@@ -91,7 +91,7 @@ def is_crash(error: BaseException | None) -> bool:
 
 
 def is_failure(error: BaseException | None) -> bool:
-    """A job that is refused as the second on its files is not the run that they hold."""
+    """Like `is_crash`, but not for a job that was refused because another holds its files."""
     return is_crash(error) and not isinstance(error, BusyError)
 
 

@@ -53,7 +53,7 @@ class StartWatch:
 
 
 class WatchedExtension(LogExtension):
-    """Adds a `StartWatch` to its trainer. All that `extend` does to an extension is to name it."""
+    """Adds a `StartWatch` to its trainer. `extend` sets `name`, which is our only chance."""
 
     _name: str | None = None
 

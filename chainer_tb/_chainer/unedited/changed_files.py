@@ -1,7 +1,7 @@
 """Finds the new and changed files that match a glob pattern, cheaply enough for every iteration.
 
 A folder may hold too many files to look at each every time. So only the newest are watched, and
-all are scanned now and then. That can be late, since a file's own time says when it was written.
+all are scanned now and then. A late scan does no harm, since a file's time gives its step.
 """
 
 from __future__ import annotations

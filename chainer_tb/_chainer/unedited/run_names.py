@@ -2,8 +2,8 @@
 
 A launch is one `chainer-tb run`, with all its child processes. The lock guards a run only while
 it trains. So a launch also leaves a claim in `tb`, which keeps that run from being replaced for as
-long as the launch lasts. The launch of another host or container cannot be seen, so its claim
-holds until it removes that.
+long as the launch lasts. We cannot see a process of another host or container, so its claim
+counts until it is removed.
 """
 
 from __future__ import annotations

@@ -62,7 +62,7 @@ class SavedImages(Listener, chainer.training.Extension):  # type: ignore[misc]
 
     def serialize(self, serializer: chainer.AbstractSerializer) -> None:
         if snapshots.is_saving(serializer):
-            self._has_snapshot = True  # A resume will not show the files of earlier steps.
+            self._has_snapshot = True  # So all files are scanned, or a resume would lose some.
         else:
             self._watched, self._ready, self._written_at = {}, {}, {}
 

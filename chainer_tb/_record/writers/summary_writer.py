@@ -316,10 +316,11 @@ class SummaryWriter(BaseWriter):
         whole = step if type(step) is int and 0 <= step <= MAX_STEP else foreign.step(step)
         if whole is not None:
             return self._trials.write(values, whole, walltime)
-        written: Values = {}
         if step is not None:
             self._skip_for_step(values, step)
-        for key in values if step is None else ():  # Each key has its own next step.
+            return {}
+        written: Values = {}
+        for key in values:  # Each key has its own next step.
             written.update(self._trials.write({key: values[key]}, None, walltime))
         return written
 

@@ -315,6 +315,6 @@ def _write_each(share: Share, values: dict[str, Any], step: int | None, when: fl
 def _write_if_unused(
     recorder: Recorder, keys: set[str], numbers: dict[str, Any], step: int | None
 ) -> None:
-    """With no curve after them, they were the trial's result."""
+    """Writes placeholders that no curve has followed, since they were then the trial's result."""
     for key in () if _curves_among(recorder, keys) else numbers.keys() - keys:
         recorder.write({key: numbers[key]}, step)
