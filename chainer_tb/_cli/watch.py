@@ -77,7 +77,7 @@ def _line(row: Row, table: Table) -> str:
 
 def _draw(table: Table, warnings: list[str]) -> None:
     width, height = shutil.get_terminal_size()
-    states = collections.Counter(row.state for row in table.rows)
+    states = collections.Counter(row.status for row in table.rows)
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
     foot = [f"warning: {text}" for text in warnings] + [f"{counts or 'No runs yet'}. Ctrl-C ends."]
     foot = [line for text in foot for line in wrapped(text, width)]

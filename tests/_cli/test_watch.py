@@ -77,14 +77,14 @@ def test_each_ending_of_a_real_sweep_is_reported_once_and_the_winner_loads(out):
     stall = "stalled after step 5: no write for 10 min, the process is idle"
     assert dict(zip(table["run"], zip(table["status"], table["detail"]))) == {
         "earlier": ("finished", ""),
-        "killed earlier": ("unfinished", "killed after step 2"),
-        "hangs": ("unfinished", stall),
-        "runs": ("unfinished", "running at step 5"),
-        "killed": ("unfinished", "killed after step 5"),
+        "killed earlier": ("killed", "killed after step 2"),
+        "hangs": ("stalled", stall),
+        "runs": ("running", "running at step 5"),
+        "killed": ("killed", "killed after step 5"),
         "finishes": ("finished", ""),
         "raises": ("failed", "KeyError: '<!channel> \\x1b'"),
-        "diverges": ("finished", "diverged at step 2: main/loss is nan"),
-        "pruned": ("interrupted", "pruned after step 5"),
+        "diverges": ("diverged", "diverged at step 2: main/loss is nan"),
+        "pruned": ("pruned", "pruned after step 5"),
     }
     lines = sorted("\n".join(messages).splitlines())
     assert [line.partition("; best validation/main/accuracy ")[0] for line in lines] == [

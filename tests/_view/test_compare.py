@@ -86,8 +86,8 @@ def test_how_each_run_ended(out):
     for name, error in (("failed", KeyError), ("interrupted", KeyboardInterrupt)):
         with pytest.raises(error):
             train(out / name, 4, report(), at(3, lambda error=error: throw(error)))
-    train(out / "unfinished", 4, snapshot=4)
-    assert in_child(lambda: train(out / "unfinished", 8, report(), at(6, sigkill), resume=4))
+    train(out / "killed", 4, snapshot=4)
+    assert in_child(lambda: train(out / "killed", 8, report(), at(6, sigkill), resume=4))
     table = chainer_tb.compare(out)
     assert len(table) == 4 and list(table["run"]) == list(table["status"])
 

@@ -1,4 +1,4 @@
-"""The `detail` column."""
+"""The columns `status` and `detail`."""
 
 import contextlib
 import json
@@ -57,13 +57,13 @@ def stuck(out, wait):
 def test_running_and_killed_are_seen_and_a_copy_gets_neither(out):
     with stuck(out, lambda: time.sleep(600)) as child:
         before = tree(out)
-        assert said(out) == ("unfinished", "running at step 3") and tree(out) == before
+        assert said(out) == ("running", "running at step 3") and tree(out) == before
         copy = shutil.copytree(out, out.with_name("copy"))
         linked = shutil.copytree(out, out.with_name("linked"), copy_function=os.link)
         os.kill(child, 9)
         os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # It is a zombie now.
-        assert said(out) == ("unfinished", "killed after step 3")
-    assert said(out) == ("unfinished", "killed after step 3")
+        assert said(out) == ("killed", "killed after step 3")
+    assert said(out) == ("killed", "killed after step 3")
     assert said(copy)[1].startswith("last write ") and said(linked)[1].startswith("last write ")
     edit_process(out / "tb", id=os.getppid(), started=0, after_boot=-9)  # The id is used again.
     assert said(out)[1] == "killed after step 3"
@@ -87,7 +87,22 @@ def test_running_and_killed_are_seen_and_a_copy_gets_neither(out):
 def test_a_long_silence_is_a_stall_unless_the_run_is_at_work(out, wait, silence, detail):
     with stuck(out, wait):
         age(out, silence)
-        assert said(out) == ("unfinished", detail)
+        assert said(out) == (detail.split()[0], detail)
+
+
+@pytest.mark.parametrize(
+    ("times", "word"),
+    [([1801, 1800], "unfinished"), ([7301, 7300], "silent"), ([9300, 7300], "unfinished")],
+)
+def test_a_run_that_cannot_be_seen_is_silent_long_after_its_usual_gap(out, times, word):
+    with chainer_tb.SummaryWriter(out) as writer:
+        for step, ago in enumerate(times):
+            writer.add_scalar("loss", 1, step, walltime=time.time() - ago)
+        copy = shutil.copytree(out, out.with_name("copy"))
+    assert said(copy) == (
+        word,
+        "last write 30 min ago" if times[1] < 7200 else "last write 2 h ago",
+    )
 
 
 def test_a_silence_like_the_runs_earlier_ones_is_no_stall(out):
@@ -121,7 +136,7 @@ def test_a_run_that_ends_in_nan_has_diverged(out, curves, detail):
         for key, values in curves.items():
             for step, value in enumerate(values, 1):
                 writer.write({key: value}, step)
-    assert said(out) == ("finished", detail)
+    assert said(out) == ("diverged" if detail else "finished", detail)
 
 
 def test_a_failure_names_its_exception_also_in_an_earlier_releases_folder(out):
@@ -135,7 +150,7 @@ def test_a_failure_names_its_exception_also_in_an_earlier_releases_folder(out):
 def test_pruning_is_no_crash(out):
     with pytest.raises(TrialPruned):
         train(out, 9, chainer_tb.TensorboardReport(), at(3, lambda: throw(TrialPruned())))
-    assert said(out) == ("interrupted", "pruned after step 3")
+    assert said(out) == ("pruned", "pruned after step 3")
     assert not steps(out / "tb", "chainer_tb/crash")
 
 
@@ -153,7 +168,7 @@ def test_a_run_that_ends_before_its_first_entry_has_its_row(out):
     table = chainer_tb.compare(out)
     assert table[["run", "status", "detail"]].to_numpy().tolist() == [
         ["sound", "finished", ""],
-        ["killed", "unfinished", "killed before its first entry"],
+        ["killed", "killed", "killed before its first entry"],
         ["loop", "failed", "KeyError: 'y'"],
         ["trainer", "failed", "KeyError: 'x'"],
     ]

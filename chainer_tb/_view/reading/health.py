@@ -27,15 +27,15 @@ _SAMPLE, _IDLE_SHARE = 0.5, 0.03
 
 
 def judge(rows: Sequence[Row]) -> None:
-    """Sets the state of each row, its cause, and whether its process is alive."""
+    """Sets the status of each row, its cause, and whether its process is alive."""
     processes = [_process_of(row) for row in rows]
-    silent = (process for row, process in zip(rows, processes) if _is_silent(row, _IDLE))
-    idle = _idle_among([process for process in silent if isinstance(process, psutil.Process)])
+    live = (pair for pair in zip(rows, processes) if isinstance(pair[1], psutil.Process))
+    idle = _idle_among([process for row, process in live if _is_silent(row, _IDLE)])
     for row, process in zip(rows, processes):
-        row.state, row.cause = _progress(row, process, process in idle)
+        row.status, row.cause = _progress(row, process, process in idle)
         row.is_live, divergence = isinstance(process, psutil.Process), _divergence(row)
         if divergence:
-            row.state, row.cause = "diverged", "; ".join(filter(None, (divergence, row.cause)))
+            row.status, row.cause = "diverged", "; ".join(filter(None, (divergence, row.cause)))
 
 
 def _process_of(row: Row) -> psutil.Process | str | None:
@@ -61,17 +61,26 @@ def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
     if process == "killed":
         return "killed", f"killed {_at('after', step)}"
     if process is None:
-        # Copying changes a file's time, but not that of its events.
-        times = [run.points.last_time for run in row.parts.values() if run.points is not None]
-        latest = max(filter(math.isfinite, times), default=saved.time if saved else None)
-        detail = "" if latest is None else f"last write {duration(time.time() - latest)} ago"
-        return "unknown" if saved is None else saved.word, detail
+        return _unseen_progress(row)
     silence = f"no write for {duration(_silence(row))}"
     if _is_silent(row, (_IDLE if row.tags else _IDLE_AT_START) if is_idle else _BUSY):
         work = "idle" if is_idle else "busy"
         return "stalled", f"stalled {_at('after', step)}: {silence}, the process is {work}"
     is_late = _is_silent(row, _IDLE)
     return "running", f"running {_at('at', step)}" + (f", {silence}" if is_late else "")
+
+
+def _unseen_progress(row: Row) -> tuple[str, str]:
+    """For a run whose process we cannot see. It may be busy, so it gets a busy one's patience."""
+    saved = row.main.status
+    # Copying changes a file's time, but not that of its events.
+    times = [run.points.last_time for run in row.parts.values() if run.points is not None]
+    latest = max(filter(math.isfinite, times), default=saved.time if saved else None)
+    if latest is None:
+        return "unknown", ""
+    silence = time.time() - latest
+    word = "silent" if silence > _patience(row, _BUSY) else status.UNFINISHED
+    return "unknown" if saved is None else word, f"last write {duration(silence)} ago"
 
 
 def _divergence(row: Row) -> str:
@@ -106,8 +115,12 @@ def _silence(row: Row) -> float:
 
 
 def _is_silent(row: Row, least: float) -> bool:
+    return _silence(row) > _patience(row, least)
+
+
+def _patience(row: Row, least: float) -> float:
     gap = max(run.points.longest_gap if run.points else 0.0 for run in row.parts.values())
-    return _silence(row) > max(least, _GAPS * gap)
+    return max(least, _GAPS * gap)
 
 
 def _idle_among(processes: list[psutil.Process]) -> list[psutil.Process]:

@@ -7,12 +7,13 @@ from typing import Iterable, NamedTuple
 
 from .rows import Row
 
-_WORTH_A_MESSAGE = ("finished", "ended", "failed", "interrupted", "killed", "diverged", "stalled")
+_NOT_WORTH_A_MESSAGE = ("running", "unfinished", "unknown", "pruned")
 
 
 class _Seen(NamedTuple):
-    state: str
     status: str
+    #: What the status file says, if there is one.
+    saved: str | None
     #: As text, since NaN differs from itself.
     best: str
     status_time: float
@@ -27,17 +28,18 @@ class News:
         self._stalls: dict[object, float] = {}
 
     def since_last(self, rows: Iterable[Row]) -> tuple[list[Row], list[Row]]:
-        """The rows whose state or best value is new, and those that have just ended or stalled."""
+        """The rows whose status or best value is new, and those that have just ended or stalled."""
         changed, ended = [], []
         for row in rows:
             main = row.main
             status_time = main.status.time if main.status else main.changed_at
-            new = _Seen(row.state, row.status, repr(row.best), status_time, main.changed_at)
+            saved = main.status.word if main.status else None
+            new = _Seen(row.status, saved, repr(row.best), status_time, main.changed_at)
             old = self._seen.get(main.run.folder)
-            if old is not None and new.status == "unknown" != old.status:
+            if old is not None and old.saved and not saved:
                 continue  # The status file is missing for a moment while it is replaced.
             self._seen[main.run.folder] = new
-            is_ending = new.state in _WORTH_A_MESSAGE and self._is_new(row, old, new)
+            is_ending = new.status not in _NOT_WORTH_A_MESSAGE and self._is_new(row, old, new)
             if is_ending:
                 ended.append(row)
             if is_ending or old is None or old[:3] != new[:3]:
@@ -46,7 +48,7 @@ class News:
         return changed, ended
 
     def _is_new(self, row: Row, old: _Seen | None, new: _Seen) -> bool:
-        if new.state == "stalled":  # A process may be idle and busy by turns in one silence.
+        if new.status == "stalled":  # A process may be idle and busy by turns in one silence.
             before, self._stalls[row.path] = self._stalls.get(row.path), new.written_at
             return before != new.written_at
         if old is None:
@@ -54,4 +56,4 @@ class News:
             return row.is_live or is_recent
         # It may have started and ended again since the last look.
         has_run_again = old.status_time != new.status_time and old.written_at != new.written_at
-        return old.state != new.state or (has_run_again and new.state != "diverged")
+        return old.status != new.status or (has_run_again and new.status != "diverged")

@@ -24,8 +24,8 @@ class Row:
     path: str
     #: Its folders, by the prefix of their tags. Keras has two, and any other run has one.
     parts: dict[str, RunSummary]
-    #: A status, or else running, stalled, killed, diverged or pruned.
-    state: str = "unknown"
+    #: One of the words in docs/reference/watching.md.
+    status: str = "unknown"
     cause: str = ""
     is_live: bool = False
     best: float | None = None
@@ -50,10 +50,6 @@ class Row:
         return {name: value for part in self.parts.values() for name, value in part.hparams.items()}
 
     @property
-    def status(self) -> str:
-        return "unknown" if self.main.status is None else self.main.status.word
-
-    @property
     def last_step(self) -> int | None:
         return max((each.last.step for each in self.tags.values()), default=None)
 
@@ -66,9 +62,13 @@ class Row:
 
     @property
     def condition(self) -> str:
-        """The state and its cause, as one phrase."""
-        state = "" if self.cause.startswith(self.state) else self.state
-        return ": ".join(filter(None, (state, self.cause)))
+        """The status and its cause, as one phrase."""
+        status = "" if self.cause.startswith(self.status) else self.status
+        return ": ".join(filter(None, (status, self.cause)))
+
+    @property
+    def is_in_trouble(self) -> bool:
+        return self.status in ("failed", "diverged", "stalled", "killed", "silent")
 
     def find(self, tag: str) -> TagSummary | None:
         tags = self.tags

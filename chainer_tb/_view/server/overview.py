@@ -17,7 +17,6 @@ from ..reading import metrics
 from ..reading.rows import Row
 from ..reading.sweep import FIRST_COLUMNS, Sweep, Table
 
-_TROUBLE = ("failed", "diverged", "stalled", "killed")
 #: Older TensorBoards take no more pins.
 _MAX_PINS = 10
 _MAX_TROUBLES, _MAX_WARNINGS, _MAX_TEXT, _MAX_TABLES = 5, 10, 500, 8
@@ -50,7 +49,7 @@ class Overview:
         """What every tab needs: the curves to pin, and the runs that are in trouble."""
         with self._lock:
             table = self._table(None, None)
-            troubled = [row for row in table.rows if row.state in _TROUBLE]
+            troubled = [row for row in table.rows if row.is_in_trouble]
             troubled.sort(key=lambda row: -row.main.changed_at)
             return {
                 "runs": len(table.rows),
@@ -102,7 +101,7 @@ class Overview:
                 {
                     "name": row.run,
                     "path": row.path,
-                    "trouble": row.condition[:_MAX_TEXT] if row.state in _TROUBLE else "",
+                    "trouble": row.condition[:_MAX_TEXT] if row.is_in_trouble else "",
                     "runs": [each.name for each in runs],
                     "pages": sorted({page for each in runs for page in each.pages}),
                 }
