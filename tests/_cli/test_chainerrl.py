@@ -13,6 +13,7 @@ from tests.support.events import read_events, scalars, steps
 from tests.support.manual import samples
 
 SCORES = "steps\tepisodes\telapsed\tmean\tq\n100\t2\t1.5\t10.0\tNone\n200\t4\t4.0\t12.5\t0.25\n"
+COMMAS = SCORES.replace("\t", ",")
 CURVES = {
     "episodes": [(100, 2), (200, 4)],
     "elapsed": [(100, 1.5), (200, 4)],
@@ -30,7 +31,19 @@ FORMS = {
     "quoted": "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in SCORES.splitlines()),
     "an empty cell": SCORES.replace("None", ""),
     "the header twice": SCORES.replace("\n200", "\n" + SCORES.splitlines()[0] + "\n200"),
-    "hand-written": SCORES.replace("steps", "episode"),
+    "hand-written": SCORES.replace("steps", "step"),
+    "notes": "Second try, with more steps\nlr\t0.01\n\n10 20\n" + SCORES + "Stopped by hand\n",
+    "commas": "A title,,,,\r\n" + SCORES.replace("\t", ",").rstrip(),
+    "semicolons": "sep=;\n" + SCORES.replace("\t", ";"),
+    "decimal commas": SCORES.replace("\t", ";").replace(".", ","),
+    "decimal commas and tabs": SCORES.replace(".", ","),
+    "capitals": SCORES.replace("steps", "Steps").replace("mean", "MEAN"),
+    "spaces": SCORES.replace("\t", "   "),
+    "reversed": "".join("\t".join(line.split("\t")[::-1]) + "\n" for line in SCORES.splitlines()),
+    "an index column": "".join(f"{n or ''},{line}\n" for n, line in enumerate(COMMAS.splitlines())),
+    "two tables": SCORES.partition("200")[0] + "Resumed\nq,mean,elapsed,episodes,steps\n"
+    "0.25,12.5,4,4,200\n",
+    "an unknown step": "Notes\n" + SCORES.replace("steps", "t").replace("episodes", "games"),
 }
 
 
@@ -39,7 +52,7 @@ def test_every_form_gives_the_same_curves_and_times(out, form):
     write_log(out / "scores.txt", FORMS[form])
     write_log(out / "args.txt", '{"env": "CartPole-v0", "password": "not-a-real-one"}')
     assert convert(out) == (0, counts(converted=1), [])
-    assert scalars(out / "tb") == CURVES
+    assert {k.replace("games", "episodes"): v for k, v in scalars(out / "tb").items()} == CURVES
     times = [e.wall_time for e in read_events(out / "tb") if len(e.summary.value) > 2]
     assert times[1] - times[0] == pytest.approx(2.5, abs=1e-3)
     hparams = json.loads((out / "tb" / "config.json").read_text())["hparams"]
@@ -64,8 +77,8 @@ def test_nan_is_a_point_and_text_gets_a_warning(out):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (SCORES.replace("\t", ","), "tab-separated"),
-        (SCORES.replace("\t", " "), "tab-separated"),
+        (SCORES.replace("\t", ";").replace("200", "2.000"), "line 3: '2.000' seems to have"),
+        (SCORES.replace("\t", ";").replace("12.5", "1.200,5"), "thousands separator"),
         (SCORES.partition("\n")[2], "column names"),
         (SCORES.replace("\tNone", ""), "line 2: 4 cells under 5"),
         (SCORES.replace("200", "2oo"), "line 3: the step '2oo'"),

@@ -194,11 +194,11 @@ def test_wrong_paths_and_bad_logs_name_the_cause(out):
         assert chainer_tb.read(out).shape == (0, 5)
         write_log(out / "good" / "log", entries(1))
         text = write_log(out / "text" / "log", "Starting up")
-        commas = write_log(out / "commas" / "scores.txt", "steps,mean\n1,2\n")
+        numbers = write_log(out / "numbers" / "scores.txt", "1,2\n")
         broken = write_log(out / "broken" / "log", '[{"loss": 1} oops {"loss": 2}]')
         assert set(chainer_tb.read(out)["run"]) == {"good"}
     assert "no event file and no log" in messages[0] and f"{broken}: line 1" in messages[1]
-    assert f"{commas}: line 1" in messages[2] and "tab-separated" in messages[2]
+    assert f"{numbers}: line 1" in messages[2] and "column names" in messages[2]
     assert f"{text}: line 1" in messages[3] and len(messages) == 4
     with pytest.raises(ValueError, match="line 1"):
         chainer_tb.read(broken)
