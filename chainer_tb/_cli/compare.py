@@ -40,7 +40,9 @@ def lines_of(table: Table, width: int) -> list[str]:
 
 
 def _compare(args: argparse.Namespace, console: Console) -> None:
-    table = rank(args.paths, args.by, args.direction, console.warn, console.bar)
+    table = rank(
+        args.paths, args.by, args.direction, console.warn, console.bar, options.log_names(args)
+    )
     if args.csv:
         columns = table.columns()
         console.note(table.title)

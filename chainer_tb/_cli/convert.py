@@ -15,7 +15,7 @@ from .._base.selection import Selection
 from .._base.warnings import WarnOnce
 from .._record.store.lock import BusyError
 from .._view.logfiles.conversion import convert
-from .._view.logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources, root_of
+from .._view.logfiles.discovery import Source, choose_run, find_sources, root_of
 from .._view.logfiles.log_file import ARGS_NAMES
 from .._view.logfiles.parsing import BadFileError, NotALogError
 from . import options
@@ -38,8 +38,6 @@ def add_conversion_options(parser: argparse.ArgumentParser) -> None:
     options.add_entries(parser)
     text = "the x axis (default: iteration)"
     parser.add_argument("--step", choices=["iteration", "epoch"], default="iteration", help=text)
-    text = f"a name or glob pattern of logs; may be repeated (default: {', '.join(LOG_NAMES)})"
-    parser.add_argument("--log-name", action="append", metavar="NAME", help=text)
 
 
 def converting(
@@ -66,7 +64,7 @@ def _convert(args: argparse.Namespace, converter: Converter, console: Console) -
     if args.follow:
         converter.follow()
     elif not found:
-        names = " or ".join(args.log_name or LOG_NAMES)
+        names = " or ".join(options.log_names(args))
         problem = f"no file is called {names}; see --log-name"
         console.problem("warning", root_of(args.paths), problem)
     return 0
@@ -80,7 +78,7 @@ class Converter:
 
     def __init__(self, args: argparse.Namespace, console: Console) -> None:
         self._args, self._console = args, console
-        self._names = Selection(args.log_name or LOG_NAMES)
+        self._names = Selection(options.log_names(args))
         self._selection = Selection(options.entries(args), "--entries")
         self._stamps: dict[Path, object] = {}
         self._outcomes: dict[Path, str] = {}

@@ -22,7 +22,7 @@ def _export(args: argparse.Namespace, console: Console) -> None:
     selection = Selection(options.entries(args), "--entries")
     # On a terminal, the rows themselves show the progress.
     progress = None if sys.stdout.isatty() else console.bar
-    runs = read_runs(args.paths, selection, console.warn, progress)
+    runs = read_runs(args.paths, selection, console.warn, progress, options.log_names(args))
 
     def rows() -> Iterator[Sequence[object]]:
         yield COLUMNS

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.files import local_path
+from .._view.logfiles.discovery import LOG_NAMES
 from .._view.server.server import SAMPLES, check_samples
 
 
@@ -21,6 +22,12 @@ def path(text: str) -> Path:
 def add_paths(parser: argparse.ArgumentParser) -> None:
     text = "a log file, a result folder or a tree of them"
     parser.add_argument("paths", nargs="+", type=path, metavar="PATH", help=text)
+    text = f"a name or glob pattern of logs; may be repeated (default: {', '.join(LOG_NAMES)})"
+    parser.add_argument("--log-name", action="append", metavar="NAME", help=text)
+
+
+def log_names(args: argparse.Namespace) -> list[str]:
+    return list(args.log_name or LOG_NAMES)
 
 
 def add_ranking(parser: argparse.ArgumentParser) -> None:

@@ -19,6 +19,8 @@ from .compare import guesses_of, lines_of
 from .console import Console, escaped, printable
 from .notifier import URLS_VARIABLE, Notifier
 
+_NO_RUNS = "No runs yet. For a log with an unusual name, see --log-name"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_paths(parser)
@@ -37,7 +39,7 @@ def _watch(args: argparse.Namespace, console: Console) -> None:
     warnings: collections.deque[str] = collections.deque(maxlen=3)
     say = warnings.append if is_terminal else lambda text: console.note(f"warning: {text}")
     warn, notifier, news = WarnOnce(say), Notifier(args.notify, say), News()
-    sweep, title = Sweep(args.paths, warn), ""
+    sweep, title = Sweep(args.paths, warn, options.log_names(args)), ""
     for path in args.paths:
         if not path.exists():
             warn(path, f"{path} does not exist. Waiting for it.")
@@ -79,7 +81,7 @@ def _draw(table: Table, warnings: list[str]) -> None:
     width, height = shutil.get_terminal_size()
     states = collections.Counter(row.status for row in table.rows)
     counts = ", ".join(f"{count} {state}" for state, count in states.most_common())
-    foot = [f"warning: {text}" for text in warnings] + [f"{counts or 'No runs yet'}. Ctrl-C ends."]
+    foot = [f"warning: {text}" for text in warnings] + [f"{counts or _NO_RUNS}. Ctrl-C ends."]
     foot = [line for text in foot for line in wrapped(text, width)]
     shown = table._replace(rows=table.rows[: max(1, height - len(foot) - 6)])
     lines = lines_of(shown, width) if table.rows else []

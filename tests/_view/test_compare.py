@@ -133,3 +133,13 @@ def test_the_table_fits_and_has_no_control_characters(awkward, monkeypatch, widt
 
 def test_a_terminal_gets_a_progress_bar(sweep):
     assert "] 4/5 runs\r\x1b[KBy validation" in on_terminal("compare", sweep)
+
+
+def test_a_log_of_another_name_is_found_with_its_flag(out):
+    write_log(out / "a" / "log.dat", [{"iteration": 3, "loss": 0.25}])
+    with pytest.raises(ValueError, match="--log-name"):
+        chainer_tb.compare(out)
+    for name in "compare", "export":
+        assert "--log-name" in command(name, out)[2][0]
+        assert "0.25" in command(name, out, "--log-name", "*.dat")[1]
+    assert "0.25" in on_terminal("watch", out, "--log-name", "log.dat", until=lambda s: "ends" in s)

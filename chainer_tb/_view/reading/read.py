@@ -12,6 +12,7 @@ from ..._base.extras import import_extra
 from ..._base.files import local_paths
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
+from ..logfiles.discovery import LOG_NAMES
 from .points import Curve, Points
 from .runs import StoredRun, check_exist, stored_runs
 from .sweep import Progress, Sweep, Table
@@ -56,10 +57,14 @@ def read(
 
 
 def read_runs(
-    paths: Sequence[Path], selection: Selection, warn: WarnOnce, progress: Progress | None = None
+    paths: Sequence[Path],
+    selection: Selection,
+    warn: WarnOnce,
+    progress: Progress | None = None,
+    log_names: Sequence[str] = LOG_NAMES,
 ) -> Iterator[tuple[StoredRun, Points]]:
     """One run at a time, by name. A wrong path raises at once."""
-    runs = stored_runs(paths, warn)
+    runs = stored_runs(paths, log_names, warn)
 
     def read_each() -> Iterator[tuple[StoredRun, Points]]:
         tags: set[str] = set()
@@ -73,13 +78,16 @@ def read_runs(
         if runs:
             selection.warn_unmatched(tags, warn)
         else:
-            warn("none", no_runs_in(paths))
+            warn("none", no_runs_in(paths, log_names))
 
     return read_each()
 
 
-def no_runs_in(paths: Sequence[Path]) -> str:
-    return f"There is no event file and no log in {', '.join(map(str, paths))}."
+def no_runs_in(paths: Sequence[Path], log_names: Sequence[str]) -> str:
+    return (
+        f"There is no event file and no log in {', '.join(map(str, paths))}. If your log is not "
+        f"called {' or '.join(log_names)}, give its path, or its name with --log-name."
+    )
 
 
 def compare(
@@ -126,12 +134,13 @@ def rank(
     direction: str | None,
     warn: WarnOnce,
     progress: Progress | None = None,
+    log_names: Sequence[str] = LOG_NAMES,
 ) -> Table:
     """Raises ValueError if there is no run, or if the runs lack the key."""
     check_exist(paths)
-    sweep = Sweep(paths, warn)
+    sweep = Sweep(paths, warn, log_names)
     sweep.refresh(progress)
     table = sweep.table(by, direction)
     if table.problem or not table.rows:
-        raise ValueError(table.problem or no_runs_in(paths))
+        raise ValueError(table.problem or no_runs_in(paths, log_names))
     return table

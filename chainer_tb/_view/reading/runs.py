@@ -15,7 +15,7 @@ from ..._base.warnings import WarnOnce
 from ..._record.dashboards.configuration import hparams_in
 from ..._record.store.folder import RunFolder
 from ..._record.tfevents.encoding import valid_text
-from ..logfiles.discovery import LOG_NAMES, Source, choose_run, find_sources, root_of
+from ..logfiles.discovery import Source, choose_run, find_sources, root_of
 from ..logfiles.log_file import encode_log, read_args
 from ..logfiles.parsing import BadFileError
 from .folders import find_runs, name_all
@@ -58,7 +58,7 @@ class StoredRun(NamedTuple):
         return hparams_in(self.folder) if self.source is None else read_args(self.source.log, warn)
 
 
-def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
+def stored_runs(paths: Sequence[Path], log_names: Sequence[str], warn: WarnOnce) -> list[StoredRun]:
     """By name. Raises FileNotFoundError for a path that does not exist."""
 
     def warn_of(error: OSError) -> None:
@@ -72,7 +72,7 @@ def stored_runs(paths: Sequence[Path], warn: WarnOnce) -> list[StoredRun]:
         files[folder] = sorted({*files.get(folder, ()), path.name})
     logs: dict[Path, Source] = {}
     others = [path for path in paths if path not in named]
-    for source in find_sources(others, Selection(LOG_NAMES), None, warn_of) if others else ():
+    for source in find_sources(others, Selection(log_names), None, warn_of) if others else ():
         logs.update((folder, source) for folder in _place_of(source, files))
     masked = MaskedNames()  # Tuners name a trial's folder after its settings.
     runs = (

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Collection, NamedTuple, Sequence
 
 from ..._base.warnings import WarnOnce, listed
+from ..logfiles.discovery import LOG_NAMES
 from . import metrics
 from .health import judge
 from .rows import Row, hparam_columns, rows_of
@@ -74,8 +75,10 @@ class Sweep:
         pause: How many seconds to wait for the next `refresh`, so as to cost little.
     """
 
-    def __init__(self, paths: Sequence[Path], warn: WarnOnce) -> None:
-        self._paths, self._warn = paths, warn
+    def __init__(
+        self, paths: Sequence[Path], warn: WarnOnce, log_names: Sequence[str] = LOG_NAMES
+    ) -> None:
+        self._paths, self._warn, self._log_names = paths, warn, log_names
         self._runs: dict[Path, tuple[RunSummary, SnapshotSearch]] = {}
         self.pause = _MIN_PAUSE
 
@@ -84,7 +87,7 @@ class Sweep:
         began, known, runs = time.process_time(), self._runs, []
         paths = [path for path in self._paths if path.exists()]
         with contextlib.suppress(FileNotFoundError):
-            runs = stored_runs(paths, self._warn) if paths else []
+            runs = stored_runs(paths, self._log_names, self._warn) if paths else []
         self._runs = {
             run.folder: known.get(run.folder) or (RunSummary(self._warn), SnapshotSearch())
             for run in runs
