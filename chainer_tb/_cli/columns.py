@@ -31,19 +31,21 @@ def fitted(
     """
     table = {name: _Column(name, values, name == sentence) for name, values in columns.items()}
 
+    def needs(limit: int) -> int:
+        return sum(each.width(limit) + len(_GAP) for each in table.values()) - len(_GAP)
+
     def fits(limit: int) -> bool:
-        return sum(each.width(limit) + len(_GAP) for each in table.values()) - len(_GAP) <= width
+        return needs(limit) <= width
 
     for name in reversed([name for name in table if name in paths]):
         if not fits(width):
             del table[name]
-    while len(table) > 1:
-        others = [name for name in table if name not in needed and name != sentence]
-        if fits(_NARROW if others else _NARROWEST):
-            break
+    others, excess = [n for n in table if n not in needed and n != sentence], needs(_NARROW) - width
+    while others and excess > 0:
+        excess -= table.pop(others.pop()).width(_NARROW) + len(_GAP)
+    while len(table) > 1 and not others and not fits(_NARROWEST):
         # The last value tells less than the sentence, which tells less than the best value.
-        spare = others or [name for name in table if name == "last"] or list(table)
-        del table[spare[-1]]
+        del table["last" if "last" in table else list(table)[-1]]
     longest = min(width, max(each.width(width) for each in table.values()))
     limit = next((limit for limit in range(longest, 2, -1) if fits(limit)), 3)
     rows = zip(*(each.cells(limit) for each in table.values()))
