@@ -81,6 +81,11 @@ def mask_known(text: str) -> str:
 def mask_settings(settings: Any) -> Any:
     """Takes dicts, lists, texts, numbers, booleans and None, and returns a masked copy."""
     learn_surroundings()
+    return mask_stored(settings)
+
+
+def mask_stored(settings: Any) -> Any:
+    """The same, for a reader of many runs that has called `learn_surroundings` itself."""
     masked = _mask_by_name(settings, "", Odds.NONE)
     return _mask_known_in(masked) if _known else masked
 

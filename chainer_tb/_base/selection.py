@@ -34,7 +34,8 @@ class Selection:
         }
 
     def __contains__(self, key: str) -> bool:
-        return self.names(key) or self.rank(key) is not None
+        is_named = self.patterns is None or key in self._ranks
+        return is_named or any(glob.match(key) for glob in self._globs.values())
 
     def rank(self, key: str) -> int | None:
         """The place of the first pattern that selects `key`."""

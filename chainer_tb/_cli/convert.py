@@ -15,7 +15,7 @@ from .._base.selection import Selection
 from .._base.warnings import WarnOnce
 from .._record.store.lock import BusyError
 from .._view.logfiles.conversion import convert
-from .._view.logfiles.discovery import Source, choose_run, find_sources, root_of
+from .._view.logfiles.discovery import ListFolder, Source, choose_run, find_sources, root_of
 from .._view.logfiles.log_file import ARGS_NAMES
 from .._view.logfiles.parsing import BadFileError, NotALogError
 from . import options
@@ -98,7 +98,8 @@ class Converter:
 
     def convert_changed(self) -> int:
         """Makes one pass. Returns the number of logs that it found."""
-        sources = find_sources(self._args.paths, self._names, self._args.out, self._fail_folder)
+        list_folder = ListFolder(self._fail_folder)
+        sources = find_sources(self._args.paths, self._names, self._args.out, list_folder)
         for number, source in enumerate(sources, 1):
             stamp = stamps_in(source.log.parent, [source.log.name, *ARGS_NAMES])
             if self._stamps.get(source.log) != stamp:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any, Iterator, Mapping
@@ -63,12 +64,20 @@ class Configuration:
         own_files.put(folder.path / CONFIG_NAME, text, aside, warn)
 
 
+def sections_in(folder: Path) -> dict[str, Any]:
+    """What our config.json in `folder` holds, unmasked. It is empty if there is none."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        with open(os.path.join(folder, CONFIG_NAME), "rb", buffering=0) as file:
+            document: dict[str, Any] = json.loads(file.read())
+        if document["about"] == own_files.SIGNATURE and type(document["hparams"]) is dict:
+            return document
+    return {}
+
+
 def hparams_in(folder: Path) -> dict[str, Any] | None:
     """Those of the run in `folder`, if it has any."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        document = json.loads((folder / CONFIG_NAME).read_bytes())
-        if document["about"] == own_files.SIGNATURE:
-            return plain_hparams(document["hparams"])
+    with contextlib.suppress(ValueError, LookupError):
+        return plain_hparams(sections_in(folder)["hparams"])
     return None
 
 

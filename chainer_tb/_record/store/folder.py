@@ -19,6 +19,11 @@ _PREFIX = "events.out.tfevents."
 _OURS = re.compile(r"\d{10}\.[\w.-]+\.chainer_tb\.([a-z0-9]+)\.[0-9a-f]{8}(\.config)?")
 
 
+def is_by(author: str, name: str) -> bool:
+    """Whether `name` is that of an event file of ours, by that author."""
+    return f".chainer_tb.{author}." in name
+
+
 class RunFolder:
     """Finds event files by id: the part of the name that follows ``tfevents.``."""
 

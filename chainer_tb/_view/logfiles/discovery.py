@@ -47,12 +47,12 @@ def root_of(paths: Sequence[Path]) -> Path:
 
 
 def find_sources(
-    paths: Sequence[Path], names: Selection, out: Path | None, on_error: Callable[[OSError], None]
+    paths: Sequence[Path], names: Selection, out: Path | None, list_folder: ListFolder
 ) -> list[Source]:
     by_folder: dict[Path, dict[str, tuple[Path, bool]]] = {}
     for path in paths:
         is_named = not path.is_dir()
-        for log in [path] if is_named else _logs_under(path, names, on_error):
+        for log in [path] if is_named else _logs_under(path, names, list_folder):
             logs = by_folder.setdefault(Path(os.path.abspath(log.parent)), {})
             if is_named or log.name not in logs:
                 logs[log.name] = log, is_named
@@ -101,13 +101,13 @@ def _has_trained_run(home: Path) -> bool:
     )
 
 
-def _logs_under(top: Path, names: Selection, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    for folder, subfolders, files in walk([top], on_error, follows_links=False):
+def _logs_under(top: Path, names: Selection, list_folder: ListFolder) -> Iterator[Path]:
+    for folder, subfolders, files in walk([top], list_folder, follows_links=False):
         if files == ["log.json"] and not subfolders and Path(folder[:-8]).is_file():
             continue  # LogReport's temporary folder: its log's name and eight random characters.
-        if any(".chainer_tb." in name for name in files):
-            # A pattern such as *.json must not take our own files for logs.
-            files = [name for name in files if name != CONFIG_NAME and ".chainer_tb." not in name]
+        others = [name for name in files if ".chainer_tb." not in name]
+        if others != files:  # A pattern such as *.json must not take our own files for logs.
+            files = [name for name in others if name != CONFIG_NAME]
         for name in files:
             is_wanted = names.names(name) if name in ARGS_NAMES else name in names
             if is_wanted and Path(folder, name).is_file():
@@ -115,25 +115,51 @@ def _logs_under(top: Path, names: Selection, on_error: Callable[[OSError], None]
 
 
 def walk(
-    tops: Iterable[Path], on_error: Callable[[OSError], None], follows_links: bool
+    tops: Iterable[Path], list_folder: ListFolder, follows_links: bool
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """Like `os.walk`, but sorted. It skips hidden folders, and those that we keep inside a run."""
-
-    def report(error: OSError) -> None:
-        # LogReport makes and removes a temporary folder at every entry.
-        if not isinstance(error, FileNotFoundError):
-            on_error(error)
-
     seen: set[tuple[int, int]] = set()
-    for top in tops:
-        for folder, below, files in os.walk(top, onerror=report, followlinks=follows_links):
-            if follows_links and not _is_new(folder, seen):
-                below.clear()
-                continue
-            ours = _OUR_FOLDERS if any(".chainer_tb." in name for name in files) else ()
-            below[:] = (name for name in below if name[0] != "." and name not in ours)
-            below.sort(key=lambda name: (os.path.islink(os.path.join(folder, name)), name))
-            yield folder, below, sorted(files)
+    left = [os.fspath(top) for top in tops][::-1]
+    while left:
+        folder = left.pop()
+        if not follows_links or _is_new(folder, seen):
+            folders, links, files = list_folder(folder)
+            yield folder, folders + links, files
+            below = folders + links if follows_links else folders
+            left += (os.path.join(folder, name) for name in reversed(below))
+
+
+class ListFolder:
+    """Gives a folder's subfolders, its links to folders, and its files. It lists each only once."""
+
+    def __init__(self, on_error: Callable[[OSError], None] = lambda error: None) -> None:
+        self._on_error = on_error
+        self._known: dict[str, tuple[list[str], list[str], list[str]]] = {}
+
+    def __call__(self, folder: str) -> tuple[list[str], list[str], list[str]]:
+        key = folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
+        if key not in self._known:
+            self._known[key] = self._list(folder)
+        return self._known[key]
+
+    def _list(self, folder: str) -> tuple[list[str], list[str], list[str]]:
+        entries: list[os.DirEntry[str]] = []
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except FileNotFoundError:  # LogReport makes and removes a temporary folder at every entry.
+            pass
+        except OSError as error:
+            self._on_error(error)
+        folders: list[str] = []
+        links: list[str] = []
+        files = []
+        for entry in entries:
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+                files.append(entry.name)
+            elif entry.name[0] != ".":
+                (links if entry.is_symlink() else folders).append(entry.name)
+        ours = _OUR_FOLDERS if folders and any(".chainer_tb." in name for name in files) else ()
+        return [name for name in folders if name not in ours], links, files
 
 
 def _is_new(folder: str, seen: set[tuple[int, int]]) -> bool:

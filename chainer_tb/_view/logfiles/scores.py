@@ -132,7 +132,8 @@ def _entry(cells: list[str], header: _Header, number: int) -> dict[str, Any]:
     # A spreadsheet separates cells by semicolons where numbers have a decimal comma.
     is_decimal = header.separator == ";" or not all(map(_GROUPED.fullmatch, with_comma))
     with_point = [cell for cell in named.values() if "." in cell]
-    for cell in step, *(with_point if "," in "".join(cells) and header.separator == ";" else ()):
+    is_mixed = header.separator == ";" and any("," in cell for cell in cells)
+    for cell in [step, *with_point] if is_mixed else [step]:
         if _GROUPED.fullmatch(cell):
             raise BadFileError(
                 f"line {number}: {cell!r:.30} seems to have a thousands separator; save the "

@@ -8,14 +8,21 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple, Sequence
 
-from ..._base.masking import MaskedNames
+from ..._base.masking import MaskedNames, mask_stored
 from ..._base.names import RUN_FOLDER, run_folder
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
-from ..._record.dashboards.configuration import hparams_in
-from ..._record.store.folder import RunFolder
+from ..._record.dashboards.configuration import sections_in
+from ..._record.store.folder import TRAINING, RunFolder, is_by
 from ..._record.tfevents.encoding import valid_text
-from ..logfiles.discovery import Source, choose_run, find_sources, root_of
+from ..logfiles.discovery import (
+    DEFAULT_LOG_NAME,
+    ListFolder,
+    Source,
+    choose_run,
+    find_sources,
+    root_of,
+)
 from ..logfiles.log_file import encode_log, read_args
 from ..logfiles.parsing import BadFileError
 from .folders import find_runs, name_all
@@ -55,7 +62,11 @@ class StoredRun(NamedTuple):
         return self.folder if self.source is None else Path(os.path.abspath(self.source.log.parent))
 
     def hparams(self, warn: WarnOnce) -> dict[str, Any] | None:
-        return hparams_in(self.folder) if self.source is None else read_args(self.source.log, warn)
+        if self.source is not None:
+            return read_args(self.source.log, warn)
+        with contextlib.suppress(RecursionError):
+            return dict(mask_stored(sections_in(self.folder).get("hparams", {})))
+        return None
 
 
 def stored_runs(paths: Sequence[Path], log_names: Sequence[str], warn: WarnOnce) -> list[StoredRun]:
@@ -66,18 +77,19 @@ def stored_runs(paths: Sequence[Path], log_names: Sequence[str], warn: WarnOnce)
 
     check_exist(paths)
     named = [path for path in paths if "tfevents" in path.name and path.is_file()]
-    files = find_runs([path for path in paths if path.is_dir()], warn_of)
+    list_folder = ListFolder(warn_of)
+    files = find_runs([path for path in paths if path.is_dir()], list_folder)
     for path in named:
         folder = Path(os.path.abspath(path.parent))
         files[folder] = sorted({*files.get(folder, ()), path.name})
     logs: dict[Path, Source] = {}
     others = [path for path in paths if path not in named]
-    for source in find_sources(others, Selection(log_names), None, warn_of) if others else ():
+    for source in find_sources(others, Selection(log_names), None, list_folder) if others else ():
         logs.update((folder, source) for folder in _place_of(source, files))
     masked = MaskedNames()  # Tuners name a trial's folder after its settings.
     runs = (
         StoredRun(masked[valid_text(name)], folder, files.get(folder, []), logs.get(folder))
-        for folder, name in name_all(sorted({*files, *logs}), root_of(paths)).items()
+        for folder, name in name_all({**files, **logs}, root_of(paths)).items()
     )
     return sorted(runs, key=lambda run: run.name)
 
@@ -90,12 +102,17 @@ def check_exist(paths: Sequence[Path]) -> None:
 
 def _place_of(source: Source, files: dict[Path, list[str]]) -> list[Path]:
     """The run that a log stands for, unless event files have all that it has."""
-    run: RunFolder | None = RunFolder(source.home / run_folder(source.log.name))
+    home = Path(os.path.abspath(source.home))
+    run: RunFolder | None = RunFolder(home / run_folder(source.log.name))
+    is_trained = any(is_by(TRAINING, name) for name in files.get(home / RUN_FOLDER, ()))
+    is_usual = source.log.name == DEFAULT_LOG_NAME and not source.is_named
+    if is_trained and is_usual and run and run.path not in files:
+        return []  # The usual case, for which `choose_run` would list the folders again.
     with contextlib.suppress(BadFileError, OSError):
         run = choose_run(source)
     if run is None and not source.is_named:
         return []
-    folder = Path(os.path.abspath(source.home / RUN_FOLDER if run is None else run.path))
+    folder = home / RUN_FOLDER if run is None else Path(os.path.abspath(run.path))
     with contextlib.suppress(OSError):
         times = [(folder / name).stat().st_mtime_ns for name in files.get(folder, ())]
         if times and max(times) > source.log.stat().st_mtime_ns:

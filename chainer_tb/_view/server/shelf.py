@@ -13,6 +13,7 @@ from typing import List, Sequence, Tuple
 from ..._base.files import Stamp, stamps_in
 from ..._record.dashboards.projector import PROJECTOR_CONFIG
 from ..._record.store.set_aside import SET_ASIDE
+from ..logfiles.discovery import ListFolder
 from ..reading.folders import find_runs, name_outermost
 
 #: The event files of a run.
@@ -56,7 +57,10 @@ class Shelf:
 
     def update(self) -> Change:
         """Links the runs that are new. Returns the highest `Change` since the last call."""
-        found = {run: stamps_in(run, names) for run, names in find_runs(self.folders).items()}
+        found = {
+            run: stamps_in(run, names)
+            for run, names in find_runs(self.folders, ListFolder()).items()
+        }
         names = name_outermost(found, self.root, self._label)
         changes = [Change.FOLLOWED if self._links.items() <= names.items() else Change.REMOVED]
         if self.logdir == self.scratch:
