@@ -27,7 +27,7 @@ def _export(args: argparse.Namespace, console: Console) -> None:
     def rows() -> Iterator[Sequence[object]]:
         yield COLUMNS
         for run, points in runs:
-            for tag, curve in points.take_curves().items():
+            for tag, curve in (pair for each in points.take_sorted() for pair in each.curves()):
                 texts = console.cell(run.name), console.cell(tag)
                 yield from (texts + numbers for numbers in zip(*(c.tolist() for c in curve)))
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.command import command, on_terminal, write_log
 from tests.support.training import at, in_child, sigkill, throw, train
 
-NAN = float("nan")
+NAN, INF = float("nan"), float("inf")
 ACCURACY = "validation/main/accuracy"
 
 
@@ -143,3 +143,13 @@ def test_a_log_of_another_name_is_found_with_its_flag(out):
         assert "--log-name" in command(name, out)[2][0]
         assert "0.25" in command(name, out, "--log-name", "*.dat")[1]
     assert "0.25" in on_terminal("watch", out, "--log-name", "log.dat", until=lambda s: "ends" in s)
+
+
+@pytest.mark.parametrize(("key", "infinity"), [("val/loss", -INF), ("val/accuracy", INF)])
+def test_an_infinite_value_never_wins(out, key, infinity):
+    write(out / "only", {key: [infinity]})
+    write(out / "once", {key: [0.5, infinity, NAN]})
+    write(out / "sound", {key: [0.5, 0.25, 0.75]})
+    table = chainer_tb.compare(out)
+    assert list(table["run"]) == ["sound", "once", "only"]
+    assert [row[3] for row in rows(table)[1:]] == [0.5, None]

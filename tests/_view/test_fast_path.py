@@ -100,3 +100,18 @@ def test_a_sound_record_that_is_no_event_is_damage(tmp_path, bad):
     (tmp_path / "events.out.tfevents.1").write_bytes(record(bad) * 20 + record(good))
     with pytest.warns(chainer_tb.ChainerTBWarning, match="damaged at byte 0"):
         assert list(chainer_tb.read(tmp_path)["value"]) == [2]
+
+
+@pytest.mark.parametrize("keys", [300, 4000])
+def test_events_of_many_keys_that_overlap(tmp_path, keys):
+    draw = random.Random(keys)
+    events = [
+        Event(step=step, summary={"value": [value(draw, f"k{n}", "simple") for n in chosen]})
+        for step in [*range(120, 135), 130, 131]
+        for chosen in [range(keys) if step % 3 else range(keys // 2, keys + 9)]
+    ]
+    data = b"".join(record(event.SerializeToString()) for event in events)
+    (tmp_path / "events.out.tfevents.1").write_bytes(data)
+    table = chainer_tb.read(tmp_path)
+    found = zip(*(table[column].tolist() for column in table.columns[1:]))
+    assert list(map(repr, found)) == list(map(repr, plain_loop(tmp_path)))

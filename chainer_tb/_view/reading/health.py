@@ -98,9 +98,9 @@ def _divergence(row: Row) -> str:
         is_training_loss = metric.is_training and metric.is_loss
         # A part may have no examples, and an agent's running average starts as NaN.
         if each.non_finite is None:
-            finite_until = max(finite_until, each.last.step if is_training_loss else -1)
+            finite_until = max(finite_until, each.last_step if is_training_loss else -1)
         elif metric.qualifiers == fewest and (
-            each.was_finite or (is_training_loss and "average" not in tag)
+            each.finite_until is not None or (is_training_loss and "average" not in tag)
         ):
             found.append((each.non_finite.step, tag, each.non_finite.value))
     if page and (found or finite_until < page[0]):

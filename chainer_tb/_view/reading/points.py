@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from pathlib import Path
-from typing import Iterable, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,20 @@ class Curve(NamedTuple):
     values: Array
 
 
+class CurveSet(NamedTuple):
+    """The points of tags that were always written together. The steps rise."""
+
+    tags: list[str]
+    steps: Array
+    wall_times: Array
+    #: A row for each step, and a column for each tag.
+    values: Array
+
+    def curves(self) -> Iterator[tuple[str, Curve]]:
+        steps, wall_times = self.steps, self.wall_times
+        return zip(self.tags, (Curve(steps, wall_times, column) for column in self.values.T))
+
+
 class Points:
     """Gathers the points of the selected tags, from a run's files in the order of their names.
 
@@ -40,7 +55,10 @@ class Points:
         self._selection = selection
         #: A tag's first value decides whether it is a scalar.
         self._is_scalar: dict[str, bool] = {}
-        self._parts: dict[str, list[Curve]] = {}
+        #: For each list of tags that events have had: those to keep, and their columns.
+        self._columns: dict[tuple[str, ...], tuple[tuple[str, ...], list[int] | slice]] = {}
+        self._chunks: dict[tuple[str, ...], list[Chunk]] = {}
+        self._count = 0
         self._masked = MaskedNames()
 
     @property
@@ -66,53 +84,103 @@ class Points:
         lengths = np.fromiter(map(len, events), np.int64, len(events))
         self._add(Block(b"".join(events), lengths.cumsum() - lengths, lengths))
 
-    def take_curves(self) -> dict[str, Curve]:
-        """The points that were added since the last call, sorted by tag."""
-        parts, self._parts = self._parts, {}
-        return {self._masked[tag]: joined(parts.pop(tag)) for tag in sorted(parts)}
+    def take_sets(self) -> list[CurveSet]:
+        """The points that were added since the last call. Each tag is in one set."""
+        chunks, self._chunks = self._chunks, {}
+        with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other.
+            merged = [_merged(parts) for parts in _by_tags(list(map(_merged, chunks.values())))]
+            return [self._set_of(chunk) for chunk in merged]
+
+    def take_sorted(self) -> Iterator[CurveSet]:
+        """The same, split so that the tags come in order."""
+        sets = self.take_sets()
+        owners = {tag: index for index, each in enumerate(sets) for tag in each.tags}
+        columns = {tag: column for each in sets for column, tag in enumerate(each.tags)}
+        for index, group in itertools.groupby(sorted(owners), owners.__getitem__):
+            tags, whole = list(group), sets[index]
+            yield whole._replace(tags=tags, values=whole.values[:, [columns[tag] for tag in tags]])
+
+    def _set_of(self, chunk: Chunk) -> CurveSet:
+        """Each point replaces the earlier ones from its step on."""
+        tags, steps = [self._masked[tag] for tag in chunk.tags], chunk.steps
+        kept = slice(None) if (steps[:-1] < steps[1:]).all() else _not_replaced(steps)
+        values = chunk.values[kept].astype(np.float64)
+        return CurveSet(tags, steps[kept], chunk.wall_times[kept], values)
+
+    def _select(self, chunk: Chunk, undeclared: dict[str, int]) -> None:
+        first, is_scalar = int(chunk.numbers[0]), self._is_scalar
+        for tag in chunk.tags:
+            is_scalar.setdefault(tag, tag not in undeclared or first < undeclared[tag])
+        is_any = self._selection.patterns is None
+        kept = [
+            column
+            for column, tag in enumerate(chunk.tags)
+            if is_scalar[tag] and (is_any or tag in self._selection)
+        ]
+        if len(kept) == len(chunk.tags):
+            self._columns[chunk.tags] = chunk.tags, slice(None)
+        else:
+            self._columns[chunk.tags] = tuple(chunk.tags[column] for column in kept), kept
 
     def _add(self, block: Block) -> list[int]:
         """Returns the numbers of the records that hold no event."""
         found = decode(block)
-        for tag, chunks in found.chunks.items():
-            if tag not in self._is_scalar:
-                first = min(chunk.numbers[0] for chunk in chunks)
-                self._is_scalar[tag] = bool(first < found.undeclared.get(tag, np.inf))
-            if self._is_scalar[tag] and tag in self._selection:
-                self._parts.setdefault(tag, []).extend(_in_order(chunks))
+        for chunk in sorted(found.chunks, key=lambda chunk: chunk.numbers[0]):
+            if chunk.tags not in self._columns:
+                self._select(chunk, found.undeclared)
+            tags, columns = self._columns[chunk.tags]
+            if tags:
+                numbers, values = chunk.numbers + self._count, chunk.values[:, columns]
+                kept = Chunk(tags, numbers, chunk.steps, chunk.wall_times, values)
+                self._chunks.setdefault(tags, []).append(kept)
+        self._count += len(block.starts)
         for tag in found.undeclared:
             self._is_scalar.setdefault(tag, False)
         self.pages.update(found.pages)
-        times = np.append(self.last_time if block.offset else np.nan, found.wall_times)
-        times = times[np.isfinite(times)]
+        times = found.wall_times[np.isfinite(found.wall_times)]
         if len(times):
+            first_gap = float(times[0]) - self.last_time if block.offset else 0.0
             with np.errstate(over="ignore"):
-                self.longest_gap = float(np.diff(times).max(initial=self.longest_gap))
-            self.last_time = float(times[-1])
+                gap = float((times[1:] - times[:-1]).max(initial=self.longest_gap))
+            self.longest_gap, self.last_time = max(gap, first_gap), float(times[-1])
         return found.unparsed
 
 
-def joined(parts: Sequence[Curve]) -> Curve:
-    """One curve, in which each point has replaced the earlier ones from its step on."""
-    with np.errstate(invalid="ignore"):  # A signalling NaN is a value like any other.
-        steps, wall_times, values = (np.concatenate(column) for column in zip(*parts))
-        values = values.astype(np.float64, copy=False)
-    if (steps[:-1] < steps[1:]).all():
-        return Curve(steps, wall_times, values)
+def _not_replaced(steps: Array) -> Array:
     lowest_ahead = np.minimum.accumulate(steps[::-1])[::-1]
-    is_kept = np.append(steps[:-1] < lowest_ahead[1:], True)
-    return Curve(steps[is_kept], wall_times[is_kept], values[is_kept])
+    return np.append(steps[:-1] < lowest_ahead[1:], True)
 
 
-def _in_order(chunks: list[Chunk]) -> list[Curve]:
-    """Events of several shapes may hold one tag, and lie among each other."""
-    ordered = sorted(chunks, key=lambda chunk: chunk.numbers[0])
-    if all(a.numbers[-1] < b.numbers[0] for a, b in zip(ordered, ordered[1:])):
-        return [Curve(*chunk[1:]) for chunk in ordered]
-    with np.errstate(invalid="ignore"):
-        numbers, *columns = (np.concatenate(column) for column in zip(*chunks))
-    order = numbers.argsort(kind="stable")
-    return [Curve(*(column[order] for column in columns))]
+def _by_tags(chunks: list[Chunk]) -> list[list[Chunk]]:
+    """Regroups the columns, so that each list has all the points of its tags."""
+    if len(set().union(*(each.tags for each in chunks))) == sum(len(each.tags) for each in chunks):
+        return [[each] for each in chunks]
+    places: dict[str, list[tuple[int, int]]] = {}
+    for index, chunk in enumerate(chunks):
+        for column, tag in enumerate(chunk.tags):
+            places.setdefault(tag, []).append((index, column))
+    together: dict[tuple[int, ...], list[str]] = {}
+    for tag, found in places.items():
+        together.setdefault(tuple(index for index, _ in found), []).append(tag)
+
+    def part(tags: list[str], index: int, nth: int) -> Chunk:
+        values = chunks[index].values[:, [places[tag][nth][1] for tag in tags]]
+        return Chunk(tuple(tags), *chunks[index][1:4], values)
+
+    return [
+        [part(tags, index, nth) for nth, index in enumerate(indices)]
+        for indices, tags in together.items()
+    ]
+
+
+def _merged(chunks: list[Chunk]) -> Chunk:
+    """One chunk in the order of the events, which may lie among each other."""
+    if len(chunks) == 1:
+        return chunks[0]
+    numbers, *columns = map(np.concatenate, list(zip(*chunks))[1:])
+    is_ordered = (numbers[:-1] <= numbers[1:]).all()
+    order = slice(None) if is_ordered else numbers.argsort(kind="stable")
+    return Chunk(chunks[0].tags, numbers[order], *(column[order] for column in columns))
 
 
 def _warn_of_damage(warn: WarnOnce, path: Path, offset: int, is_fatal: bool) -> None:

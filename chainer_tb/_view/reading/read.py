@@ -13,7 +13,7 @@ from ..._base.files import local_paths
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
 from ..logfiles.discovery import LOG_NAMES
-from .points import Curve, Points
+from .points import Points
 from .runs import StoredRun, check_exist, stored_runs
 from .sweep import Progress, Sweep, Table
 
@@ -45,15 +45,18 @@ def read(
     """
     given, selection = local_paths(paths, "paths"), Selection(entries)
     pandas = import_extra("pandas")
-    labels, curves = [], [Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))]
-    for run, points in read_runs(given, selection, WarnOnce()):
-        for tag, curve in points.take_curves().items():
-            labels.append((run.name, tag, len(curve.steps)))
-            curves.append(curve)
-    names, tags, sizes = zip(*labels) if labels else ((), (), ())
-    texts = (pandas.Series(each, dtype=str).array.repeat(sizes or 0) for each in (names, tags))
-    numbers = (np.concatenate(column) for column in zip(*curves))
-    return pandas.DataFrame(dict(zip(COLUMNS, (*texts, *numbers))), copy=False)
+    runs = read_runs(given, selection, WarnOnce())
+    found = [(run.name, each) for run, points in runs for each in points.take_sorted()]
+    sizes = np.array([each.values.size for _, each in found], np.int64)
+    tags = [tag for _, each in found for tag in each.tags]
+    lengths = np.array([len(each.steps) for _, each in found for _ in each.tags], np.int64)
+    texts = [([name for name, _ in found], sizes), (tags, lengths)]
+    columns = [pandas.Series(each, dtype=str).array.repeat(counts) for each, counts in texts]
+    numbers = [np.empty(sizes.sum(), kind) for kind in (np.int64, np.float64, np.float64)]
+    for (_, each), end in zip(found, sizes.cumsum()):
+        for column, part in zip(numbers, (each.steps, each.wall_times, each.values.T)):
+            column[end - each.values.size : end].reshape(len(each.tags), -1)[...] = part
+    return pandas.DataFrame(dict(zip(COLUMNS, columns + numbers)), copy=False)
 
 
 def read_runs(

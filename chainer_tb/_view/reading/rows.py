@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any, Iterator, Sequence
 
 from ..._record.dashboards.hparams import RECORDED
-from .summary import RunSummary, TagSummary
+from .summary import RunSummary
+from .tag_summary import TagSummary
 
 #: In the order in which they stand in for a tag that is given without its folder.
 _PARTS = ("validation", "val", "valid", "eval", "test", "train")
@@ -51,7 +52,7 @@ class Row:
 
     @property
     def last_step(self) -> int | None:
-        return max((each.last.step for each in self.tags.values()), default=None)
+        return max((each.last_step for each in self.tags.values()), default=None)
 
     @property
     def detail(self) -> str:

@@ -7,9 +7,8 @@ Protobuf parses one of each shape, and NumPy takes those bytes from all that are
 from __future__ import annotations
 
 import collections
-import functools
 import struct
-from typing import Any, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Iterator, NamedTuple, Sequence
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -19,40 +18,51 @@ from tensorboardX.proto.event_pb2 import Event
 from ..._record.values.base import Array
 from .blocks import Block
 
-#: The tag of each value in an event, and whether the value says that it is a scalar.
-_Shape = List[Tuple[str, bool]]
-
 _TENSORS = {types_pb2.DT_FLOAT: ("f", "float_val"), types_pb2.DT_DOUBLE: ("d", "double_val")}
-#: Fewer events of one length than this are quicker one by one.
-_FEWEST_ALIKE = 12
+#: Events of one length are quicker one by one, if they have fewer bytes than this in all.
+_FEWEST_BYTES = 500
 #: Bounds the work on events that have a length in common and nothing else.
 _MAX_LAYOUTS = 6
-_MAX_ALIKE_BYTES = 0xFFFF
+_MAX_CACHED_BYTES = 1 << 23
 
 
-class _VaryingBytes(NamedTuple):
-    """Where the bytes that vary lie in an event."""
+class _Layout:
+    """Where the bytes that vary lie in an event.
 
-    #: The bits that never vary.
-    mask: bytes
-    step_size: int
-    number_type: str
+    Attributes:
+        mask: The bits that never vary.
+        shapes: What an event holds, by its bytes under the mask. None if it has another layout.
+    """
+
+    def __init__(self, mask: Array, step_size: int, number_type: str) -> None:
+        self.mask, self.step_size, self.number_type = mask, step_size, number_type
+        self.varying = np.flatnonzero(mask != 0xFF)
+        self.key = mask.tobytes(), step_size, number_type
+        self.shapes: dict[bytes, _Shape | None] = {}
+
+
+class _Shape(NamedTuple):
+    tags: tuple[str, ...]
+    #: The tags whose values do not say that they are scalars.
+    undeclared: list[str]
 
 
 class Chunk(NamedTuple):
-    """Some points of one tag, in order."""
+    """Some events that have the same tags, in order."""
 
-    #: The number of each point's event in the block.
+    tags: tuple[str, ...]
+    #: The number of each event in the block.
     numbers: Array
     steps: Array
     wall_times: Array
+    #: A row for each event, and a column for each tag.
     values: Array
 
 
 class Decoded(NamedTuple):
     """What a block holds."""
 
-    chunks: dict[str, list[Chunk]]
+    chunks: list[Chunk]
     #: For each tag, the first event with a value that does not say that it is a scalar.
     undeclared: dict[str, int]
     #: The step and the source of the last of each of our own Text pages.
@@ -63,51 +73,92 @@ class Decoded(NamedTuple):
     unparsed: list[int]
 
 
+class _KnownLayouts:
+    """The layouts that were seen, by length. Most recur in the next block and in the next run."""
+
+    def __init__(self) -> None:
+        self._by_length: dict[int, list[_Layout]] = {}
+        self._size = 0
+
+    def layout_of(self, payload: bytes) -> _Layout | None:
+        row, known = np.frombuffer(payload, np.uint8), self._by_length.get(len(payload), [])
+        for layout in known:
+            if layout.shapes.get((row & layout.mask).tobytes()):
+                return layout
+        found = _examine(payload)
+        if found is None:
+            return None
+        layout = next((each for each in known if each.key == found[0].key), found[0])
+        if layout is found[0]:
+            self._by_length[len(payload)] = [layout, *known[:_MAX_LAYOUTS]]
+        self._remember(layout, (row & layout.mask).tobytes(), found[1])
+        return layout
+
+    def shape_of(self, fixed: bytes, layout: _Layout) -> _Shape | None:
+        """What events with these unvarying bytes hold. None if they have another layout."""
+        if fixed not in layout.shapes:
+            # Any byte but zero will do for the others. Protobuf leaves out a number that is zero.
+            found = _examine((np.frombuffer(fixed, np.uint8) | (layout.mask != 0xFF)).tobytes())
+            self._remember(
+                layout, fixed, found[1] if found and found[0].key == layout.key else None
+            )
+        return layout.shapes[fixed]
+
+    def _remember(self, layout: _Layout, fixed: bytes, shape: _Shape | None) -> None:
+        layout.shapes[fixed] = shape
+        self._size += len(fixed)
+        if self._size > _MAX_CACHED_BYTES:
+            self._by_length, self._size = {}, 0
+
+
+_known = _KnownLayouts()
+
+
 def decode(block: Block) -> Decoded:
-    found = Decoded(collections.defaultdict(list), {}, {}, np.full(len(block.starts), np.nan), [])
-    # NumPy sorts the smallest integers in linear time.
-    keys = np.minimum(block.lengths, _MAX_ALIKE_BYTES).astype(np.uint16)
+    found = Decoded([], {}, {}, np.full(len(block.starts), np.nan), [])
     left: list[int] = []
-    for group in _groups(keys):
-        is_short = 0 < block.lengths[group[0]] < _MAX_ALIKE_BYTES
-        left += _decode_alike(block, group, found) if is_short else group.tolist()
-    singles: dict[str, list[tuple[int, int, float, float]]] = collections.defaultdict(list)
+    for group in _groups(block.lengths):
+        left += _decode_alike(block, group, found)
+    singles: dict[tuple[str, ...], list[tuple[Any, ...]]] = collections.defaultdict(list)
     for number in sorted(left):
         event = _parse(block.payload(number))
         if event is None:
             found.unparsed.append(number)
             continue
-        step, wall_time = event.step, event.wall_time
-        found.wall_times[number] = wall_time
-        for value, _, scalar in _scalars_in(event):
-            singles[value.tag].append((number, step, wall_time, scalar))
+        found.wall_times[number] = event.wall_time
+        scalars = [(value.tag, scalar) for value, _, scalar in _scalars_in(event)]
+        if scalars:
+            tags, values = zip(*scalars)
+            singles[tags].append((number, event.step, event.wall_time, values))
         for value in event.summary.value:
             if not _is_declared(value):
                 _note_undeclared(value.tag, number, found)
                 if value.tag.startswith("chainer_tb/") and value.tensor.string_val:
-                    found.pages[value.tag] = (
-                        step,
-                        value.tensor.string_val[0].decode(errors="replace"),
-                    )
-    for tag, points in singles.items():
-        found.chunks[tag].append(Chunk(*map(np.array, zip(*points))))
+                    source = value.tensor.string_val[0].decode(errors="replace")
+                    found.pages[value.tag] = event.step, source
+    found.chunks.extend(Chunk(tags, *map(np.array, zip(*rows))) for tags, rows in singles.items())
     return found
 
 
 def _groups(keys: Array) -> list[Array]:
     """The indices of each value in `keys`, in order."""
-    order = keys.argsort(kind="stable")
-    cuts = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(keys)]
+    # NumPy sorts the smallest integers in linear time.
+    order = (keys if keys.max(initial=0) > 0xFFFF else keys.astype(np.uint16)).argsort(
+        kind="stable"
+    )
+    ordered = keys[order]
+    cuts = [0, *((ordered[1:] != ordered[:-1]).nonzero()[0] + 1).tolist(), len(keys)]
     return [order[start:end] for start, end in zip(cuts, cuts[1:]) if start < end]
 
 
 def _decode_alike(block: Block, group: Array, found: Decoded) -> list[int]:
     """Adds the points of events of one length to `found`. Returns the events that it left."""
     left: list[int] = []
+    length = int(block.lengths[group[0]])
     for _ in range(_MAX_LAYOUTS):
-        if len(group) < _FEWEST_ALIKE:
+        if len(group) * length < _FEWEST_BYTES:
             break
-        layout = _layout_of(block.payload(group[0]))
+        layout = _known.layout_of(block.payload(group[0]))
         if layout is None:
             left.append(group[0])
             group = group[1:]
@@ -115,47 +166,34 @@ def _decode_alike(block: Block, group: Array, found: Decoded) -> list[int]:
         rows, is_left = block.rows(group), np.ones(len(group), bool)
         steps, wall_times, values = _take(rows, layout)
         for alike, shape in _by_shape(rows, layout):
-            numbers = group[alike]
-            shared = numbers, steps[alike], wall_times[alike]
-            for (tag, is_declared), column in zip(shape, values[alike].T):
-                found.chunks[tag].append(Chunk(*shared, column))
-                if not is_declared:
-                    _note_undeclared(tag, numbers[0], found)
-            found.wall_times[numbers], is_left[alike] = shared[2], False
+            chunk = Chunk(shape.tags, group[alike], steps[alike], wall_times[alike], values[alike])
+            found.chunks.append(chunk)
+            for tag in shape.undeclared:
+                _note_undeclared(tag, chunk.numbers[0], found)
+            found.wall_times[chunk.numbers], is_left[alike] = chunk.wall_times, False
         group = group[is_left]
     return [*left, *group.tolist()]
 
 
-def _by_shape(rows: Array, layout: _VaryingBytes) -> Iterator[tuple[Array | slice, _Shape]]:
+def _by_shape(rows: Array, layout: _Layout) -> Iterator[tuple[Array | slice, _Shape]]:
     """The rows that have the layout, grouped by the bytes that do not vary."""
-    fixed = rows & np.frombuffer(layout.mask, np.uint8)
+    fixed = rows & layout.mask
     groups: Sequence[Array | slice] = [slice(None)]
     if (fixed != fixed[0]).any():
         firsts: dict[bytes, int] = {}
         keys = fixed.view(f"V{rows.shape[1]}").ravel().tolist()
         like = map(firsts.setdefault, keys, range(len(keys)))
-        groups = _groups(np.fromiter(like, np.min_scalar_type(len(keys)), len(keys)))
+        groups = _groups(np.fromiter(like, np.int64, len(keys)))
     for alike in groups:
         first = 0 if isinstance(alike, slice) else alike[0]
-        shape = _shape_of(fixed[first].tobytes(), layout)
+        shape = _known.shape_of(fixed[first].tobytes(), layout)
         if shape is not None:
             yield alike, shape
 
 
-@functools.lru_cache(maxsize=4096)
-def _shape_of(fixed: bytes, layout: _VaryingBytes) -> _Shape | None:
-    """What events with these unvarying bytes hold. None if they have another layout."""
-    # Any byte but zero will do for the others. Protobuf leaves out a number that is zero.
-    ones = (np.frombuffer(layout.mask, np.uint8) != 0xFF).astype(np.uint8)
-    payload = (np.frombuffer(fixed, np.uint8) | ones).tobytes()
-    if _layout_of(payload) != layout:
-        return None
-    return [(value.tag, _is_declared(value)) for value, _, _ in _scalars_in(_parse(payload))]
-
-
-def _take(rows: Array, layout: _VaryingBytes) -> tuple[Array, Array, Array]:
+def _take(rows: Array, layout: _Layout) -> tuple[Array, Array, Array]:
     """The steps, the wall times and the rows of values, read as if every row had the layout."""
-    varying = rows.take(np.flatnonzero(np.frombuffer(layout.mask, np.uint8) != 0xFF), 1)
+    varying = rows.take(layout.varying, 1)
     first_value = 8 + layout.step_size
     steps = np.zeros(len(rows), np.int64)
     for digit in range(layout.step_size):
@@ -165,15 +203,15 @@ def _take(rows: Array, layout: _VaryingBytes) -> tuple[Array, Array, Array]:
 
 
 def _is_declared(value: Any) -> bool:
-    plugin = value.metadata.plugin_data.plugin_name
-    return bool(plugin == "scalars" or value.WhichOneof("value") == "simple_value")
+    is_simple = value.WhichOneof("value") == "simple_value"
+    return bool(is_simple or value.metadata.plugin_data.plugin_name == "scalars")
 
 
 def _note_undeclared(tag: str, number: int, found: Decoded) -> None:
     found.undeclared[tag] = min(number, found.undeclared.get(tag, number))
 
 
-def _layout_of(payload: bytes) -> _VaryingBytes | None:
+def _examine(payload: bytes) -> tuple[_Layout, _Shape] | None:
     """Finds the bytes that vary by writing the event twice, with other numbers each time.
 
     None unless it holds only scalars, and is written as protobuf itself would write it.
@@ -183,12 +221,12 @@ def _layout_of(payload: bytes) -> _VaryingBytes | None:
     number_types = {number_type for _, number_type, _ in scalars}
     if len(number_types) != 1 or event.step < 0 or len(scalars) < len(event.summary.value):
         return None
+    number_type, values = number_types.pop(), [value for value, _, _ in scalars]
     step_size, forms = (event.step.bit_length() + 6) // 7, []
     for byte in (1, 2):
         event.wall_time = struct.unpack("<d", bytes([byte] * 8))[0]
         event.step = sum(byte << 7 * digit for digit in range(step_size))
-        for value, number_type, _ in scalars:
-            _fill(value, number_type, byte)
+        _fill(values, number_type, byte)
         forms.append(np.frombuffer(event.SerializeToString(), np.uint8))
     if len(forms[0]) != len(payload):
         return None
@@ -198,7 +236,8 @@ def _layout_of(payload: bytes) -> _VaryingBytes | None:
     mask[varying[8 : 8 + step_size]] = 0x80  # This bit says whether the step goes on.
     if ((forms[0] ^ np.frombuffer(payload, np.uint8)) & mask).any():
         return None
-    return _VaryingBytes(mask.tobytes(), step_size, number_types.pop())
+    undeclared = [value.tag for value in values if not _is_declared(value)]
+    return _Layout(mask, step_size, number_type), _Shape(tuple([v.tag for v in values]), undeclared)
 
 
 def _parse(payload: bytes) -> Any:
@@ -227,13 +266,14 @@ def _scalars_in(event: Any) -> Iterator[tuple[Any, str, float]]:
                     yield value, number_type, getattr(tensor, field)[0]
 
 
-def _fill(value: Any, number_type: str, byte: int) -> None:
-    """Sets every byte of a scalar's number."""
+def _fill(values: list[Any], number_type: str, byte: int) -> None:
+    """Sets every byte of each scalar's number."""
     data = bytes([byte] * struct.calcsize(number_type))
     (number,) = struct.unpack("<" + number_type, data)
-    if value.WhichOneof("value") == "simple_value":
-        value.simple_value = number
-    elif value.tensor.tensor_content:
-        value.tensor.tensor_content = data
-    else:
-        getattr(value.tensor, _TENSORS[value.tensor.dtype][1])[0] = number
+    for value in values:
+        if value.HasField("simple_value"):
+            value.simple_value = number
+        elif value.tensor.tensor_content:
+            value.tensor.tensor_content = data
+        else:
+            getattr(value.tensor, _TENSORS[value.tensor.dtype][1])[0] = number

@@ -16,11 +16,12 @@ from ..._base.names import suffix_of
 from ..._record import snapshot_list
 from ..._record.snapshot_list import Snapshot
 from ..._record.state import RunState
-from ..._record.store.folder import TRAINING
+from ..._record.store.folder import TRAINING, is_by
 from ..logfiles.discovery import DEFAULT_LOG_NAME
 from ..logfiles.parsing import BadFileError, read_entries
 from .runs import StoredRun
-from .summary import Point, RunSummary
+from .summary import RunSummary
+from .tag_summary import Point
 
 #: Any file may lie in a result folder, and one may be half written.
 _UNREADABLE = Exception
@@ -70,7 +71,7 @@ class SnapshotSearch:
         if run.source is None and not any(".chainer_tb." in name for name in run.files):
             return
         # The rest finds snapshots that are not listed, such as those beside a plain log.
-        is_trained = not run.source and any(f".chainer_tb.{TRAINING}." in n for n in run.files)
+        is_trained = not run.source and any(is_by(TRAINING, name) for name in run.files)
         home, known = run.folder.parent, {each.path for each in listed}
         names = [name for name in names_in(home) if f"../{name}" not in known]
         names.sort(key=lambda name: (min(_distance(n, best) for n in _numbers_in(name)), name))

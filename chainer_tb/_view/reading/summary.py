@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..._base.files import Stamp, stamps_in
 from ..._base.names import CRASH_PAGE
@@ -14,52 +12,12 @@ from ..._base.warnings import WarnOnce
 from ..._record import status
 from ..._record.dashboards.configuration import CONFIG_NAME, flatten
 from ..._record.migrations import upgrade_status
-from .points import Curve, Points
+from ..._record.store.folder import CONFIG_SUFFIX
+from .points import Points
 from .runs import StoredRun
+from .tag_summary import TagSummary
 
 _ALL = Selection(None)
-
-
-class Point(NamedTuple):
-    value: float
-    step: int
-
-
-class TagSummary(NamedTuple):
-    #: The first points with the lowest and the highest value. None if every value is NaN.
-    lowest: Point | None
-    highest: Point | None
-    last: Point
-    #: The first of the NaN or infinite points with which the curve ends.
-    non_finite: Point | None
-    was_finite: bool
-
-    @classmethod
-    def of(cls, curve: Curve) -> TagSummary:
-        def point(index: Any) -> Point:
-            return Point(float(curve.values[index]), int(curve.steps[index]))
-
-        values, is_finite = curve.values, np.isfinite(curve.values)
-        if is_finite.all():
-            return cls(point(values.argmin()), point(values.argmax()), point(-1), None, True)
-        numbers, finite = np.flatnonzero(~np.isnan(values)), np.flatnonzero(is_finite)
-        lowest = highest = None
-        if len(numbers):
-            lowest = point(numbers[values[numbers].argmin()])
-            highest = point(numbers[values[numbers].argmax()])
-        non_finite = None if is_finite[-1] else point(finite.max(initial=-1) + 1)
-        return cls(lowest, highest, point(-1), non_finite, bool(len(finite)))
-
-    def followed_by(self, later: TagSummary) -> TagSummary:
-        lowest = filter(None, (self.lowest, later.lowest))
-        highest = filter(None, (self.highest, later.highest))
-        return TagSummary(
-            min(lowest, key=lambda point: point.value, default=None),
-            max(highest, key=lambda point: point.value, default=None),
-            later.last,
-            later.non_finite if later.was_finite else self.non_finite or later.non_finite,
-            self.was_finite or later.was_finite,
-        )
 
 
 class RunSummary:
@@ -89,7 +47,8 @@ class RunSummary:
         # The status comes first, so a run that has ended is never seen without its last points.
         self.run, self.status = run, status.read(run.folder)
         names = run.files if run.source is None else [run.source.log.name]
-        files = stamps_in(run.home, names)
+        # Our hyperparameters are quicker to read from config.json.
+        files = stamps_in(run.home, [name for name in names if not name.endswith(CONFIG_SUFFIX)])
         if files != self._files:
             if run.source is not None or not self._read_more(files):
                 self._read_all(files)
@@ -132,9 +91,10 @@ class RunSummary:
 
     def _add(self, points: Points) -> bool:
         """Returns False if a new point replaces an old one."""
-        for tag, curve in points.take_curves().items():
-            old, new = self.tags.get(tag), TagSummary.of(curve)
-            if old is not None and curve.steps[0] <= old.last.step:
-                return False
-            self.tags[tag] = new if old is None else old.followed_by(new)
+        for curves in points.take_sets():
+            for tag, new in zip(curves.tags, TagSummary.each_of(curves)):
+                old = self.tags.get(tag)
+                if old is not None and curves.steps[0] <= old.last_step:
+                    return False
+                self.tags[tag] = new if old is None else old.followed_by(new)
         return True

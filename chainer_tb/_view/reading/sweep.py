@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Collection, NamedTuple, Sequence
 
+from ..._base.masking import learn_surroundings
 from ..._base.warnings import WarnOnce, listed
 from ..logfiles.discovery import LOG_NAMES
 from . import metrics
@@ -85,6 +86,7 @@ class Sweep:
     def refresh(self, progress: Progress | None = None) -> None:
         """Finds new runs, and reads what was appended. A path may come and go."""
         began, known, runs = time.process_time(), self._runs, []
+        learn_surroundings()
         paths = [path for path in self._paths if path.exists()]
         with contextlib.suppress(FileNotFoundError):
             runs = stored_runs(paths, self._log_names, self._warn) if paths else []
@@ -135,8 +137,8 @@ class Sweep:
         curve = None if key is None else row.find(key)
         if key is None or curve is None:
             return row
-        best = curve.lowest if direction == "min" else curve.highest
-        row = dataclasses.replace(row, best=math.nan, last=curve.last.value)
+        best = curve.best(direction)
+        row = dataclasses.replace(row, best=math.nan, last=curve.last)
         if best is not None:
             row.best, row.best_step = best
             found = self._runs[row.main.run.folder][1].find(row.main, key, best)
