@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import json
-import re
 import shlex
 from pathlib import Path
 from typing import Any, Sequence
@@ -12,12 +10,11 @@ from typing import Any, Sequence
 from ..._base.masking import MASK
 from ..._base.parses import Parse
 from ..._base.warnings import WarnOnce
+from ..._base.yaml_files import parse_yaml
 from ..._record.dashboards.hparams import plain_hparams
 from ..._view.logfiles.parsing import describe
 
 _COMMAND_LINE = "command_line"
-#: PyYAML follows YAML 1.1, where a number with an exponent also needs a point and a sign.
-_EXPONENT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}$")
 
 
 def hparams_of(parses: Sequence[Parse], command_line: list[str], warn: WarnOnce) -> dict[str, Any]:
@@ -69,7 +66,7 @@ def _settings_in(content: bytes | OSError, path: Path) -> dict[Any, Any]:
     """Raises ValueError or OSError with the cause."""
     if isinstance(content, OSError):
         raise content
-    parse = json.loads if path.suffix.lower() == ".json" else _parse_yaml
+    parse = json.loads if path.suffix.lower() == ".json" else parse_yaml
     try:
         document = parse(content) if content else None
     except json.JSONDecodeError as error:
@@ -77,21 +74,3 @@ def _settings_in(content: bytes | OSError, path: Path) -> dict[Any, Any]:
     except RecursionError:
         raise ValueError("it is nested too deeply.") from None
     return document if isinstance(document, dict) else {}
-
-
-def _parse_yaml(data: bytes) -> object:
-    try:
-        yaml = importlib.import_module("yaml")
-    except ImportError:
-        raise ValueError("reading YAML needs PyYAML. Install it with: pip install pyyaml") from None
-    loader: Any = type("Loader", (yaml.SafeLoader,), {})  # The script's own stays as it is.
-    loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+.0123456789"))
-    try:
-        return yaml.load(data, loader)
-    except (ValueError, RecursionError):
-        raise
-    except Exception as error:  # A wrong value under a tag raises more kinds than YAMLError.
-        # The error's own text quotes the line, which may hold a credential.
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or getattr(error, "reason", "it is not valid YAML")
-        raise ValueError(f"line {mark.line + 1}: {cause}" if mark else cause) from None
