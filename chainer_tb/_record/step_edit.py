@@ -7,8 +7,10 @@ import math
 from collections import defaultdict
 from typing import AbstractSet, Iterable, Mapping
 
+from .._base.tag_words import held_out_words
+from .restarts import Restart
 from .step_rule import Boundary, StepRule
-from .tfevents import contents
+from .tfevents import contents, encoding
 from .tfevents.contents import Kind
 
 
@@ -22,11 +24,14 @@ class StepEdit:
 
     Attributes:
         boundary: The boundary once the edit is made.
+        restarts: The training keys that go back, if their steps had risen until then.
     """
 
     def __init__(self, events: Iterable[bytes], rule: StepRule, open_keys: frozenset[str]) -> None:
         self._rule = rule
         self._steps = array.array("q")
+        self._times = array.array("d")
+        self.restarts: dict[str, Restart] = {}
         self._keys: list[Mapping[str, Kind]] = []
         #: The marked events at step 0, by number.
         self._marked: dict[int, bytes] = {}
@@ -38,6 +43,7 @@ class StepEdit:
         cuts: dict[str, tuple[int, int]] = {}
         for number, (event, step, kinds, is_marked) in enumerate(contents.scan(events)):
             self._steps.append(step)
+            self._times.append(encoding.wall_time_of(event))
             self._keys.append(kinds)
             if is_marked and step == 0:
                 self._marked[number] = event
@@ -48,7 +54,9 @@ class StepEdit:
         gaps = self._cut_keys(cuts)
         # A start that replaces nothing of an open writer's curves is its helper, and no restart.
         is_helper = any(map(rule.earlier.get, open_keys)) and open_keys.isdisjoint(rule.replaced)
-        if rule.cuts_tail and not is_helper:
+        if is_helper:
+            self.restarts = {}
+        elif rule.cuts_tail:
             self._cut_tail(gaps, open_keys)
         self._replace_step_0()
         self.boundary = self._renumber(gaps)
@@ -67,6 +75,8 @@ class StepEdit:
         """Removes each key's points before an event and from a step on. Returns the gaps."""
         gaps = set(self._rule.boundary.gaps)
         lowest = min((step for _, step in cuts.values()), default=math.inf)
+        #: For each key, its first and its last event that loses a point. None if its steps fell.
+        spans: dict[str, tuple[int, int] | None] = {}
         for number, step in enumerate(self._steps):
             if step >= lowest:
                 keys = self._earlier_keys(number) & cuts.keys()
@@ -74,6 +84,15 @@ class StepEdit:
                 self._remove(number, lost)
                 if not lost.isdisjoint(self._rule.marking):
                     gaps.add(number)
+                for key in lost:
+                    span = spans.get(key, (number, number))
+                    spans[key] = (
+                        (span[0], number) if span and self._steps[span[1]] <= step else None
+                    )
+        for key, span in spans.items():
+            if span and self._keys[span[0]][key] is Kind.NUMBER and not held_out_words(key):
+                times = self._times[span[0]], self._times[cuts[key][0] - 1]
+                self.restarts[key] = Restart(*times, self._steps[span[1]])
         return gaps
 
     def _cut_tail(self, gaps: set[int], open_keys: frozenset[str]) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import time
 from typing import Callable, Iterable
 
 from .._base.script_end import Ending
 from .._base.warnings import WarnOnce
-from . import status
+from . import restarts, status
 from .dashboards.configuration import Configuration
 from .open_run import Run
 from .policy import Policy, Write
@@ -53,6 +54,8 @@ class StepPolicy(Policy):
         self._batch_keys: set[str] = set()
         #: What the third rule has removed in this start.
         self._tail: RemovedTail | None = None
+        #: The wall time of this start's first write.
+        self._began_at = math.inf
         self.restart()
 
     def restart(self) -> None:
@@ -117,6 +120,7 @@ class StepPolicy(Policy):
         if edit:
             if rule.cuts_tail:
                 self._tail = RemovedTail(run, rule)
+            restarts.append(run.folder.path, edit.restarts)
             self._editing = run.appender.history, edit.boundary
             run.revise(edit)
         rule.boundary, self._editing = edit.boundary, None
@@ -142,7 +146,7 @@ class StepPolicy(Policy):
     def _reset(self, run: Run, by_step: bool) -> None:
         self._rule: StepRule = StepRule(run.tags.reported, run.count, by_step)
         self._rule.marking -= self._batch_keys
-        self._tail = None
+        self._tail, self._began_at = None, math.inf
         self._is_training = False
         self._budget, self._step_0_files, self._has_marks = _EDIT_BUDGET_BYTES, 0, False
 
@@ -181,7 +185,7 @@ class StepPolicy(Policy):
         return 0 if tag is None else tag.highest + 1
 
     def _write_with_edits(self, run: Run, step: int, when: float, values: Values) -> None:
-        rule = self._rule
+        rule, self._began_at = self._rule, min(self._began_at, when)
         if self._tail is not None and self._tail.is_disproved_by(values, step):
             self._tail.bring_back(run)
             self._batch_keys |= self._tail.marking
@@ -194,6 +198,8 @@ class StepPolicy(Policy):
             self._step_0_files += 1
             run.appender.end_file()
         self._step_0_keys = set()
+        if step and rule.earlier:
+            self._note_new_losses(run, values)
         keys = {key for key in values if self._make_room_for_kind(run, key, values, step)}
         if not self._is_training and rule.is_training(keys, run.tags.reported):
             self._begin_training(run)
@@ -224,6 +230,16 @@ class StepPolicy(Policy):
             # A key with later steps waits for the next step, whose edit often removes them anyway.
             has_no_later_steps = rule.earlier.keys().isdisjoint(rule.at_step_0)
             self.is_flush_due = bool(marked) and has_no_later_steps and self._is_due(run)
+
+    def _note_new_losses(self, run: Run, values: Values) -> None:
+        """If a start's first loss has a new name, it may take the place of the earlier one."""
+        new = [key for key in values if "loss" in key.lower() and key not in run.tags.reported]
+        if new and not any(
+            step and "loss" in key.lower() for key, step in self._rule.written.items()
+        ):
+            before = self._began_at - 1e-6
+            restart = restarts.Restart(before, before, highest=-1)
+            restarts.append(run.folder.path, dict.fromkeys(new, restart))
 
     def _without_unchanged(self, run: Run, values: Values) -> Values:
         """A writer for each epoch may repeat a value at step 0. Replacing it would read the run."""

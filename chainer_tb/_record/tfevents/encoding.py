@@ -66,6 +66,10 @@ def step_of(event: bytes) -> int:
     return step_and_offset(event)[0]
 
 
+def wall_time_of(event: bytes) -> float:
+    return float(struct.unpack_from("<d", event, 1)[0])
+
+
 def same_content(first: bytes, second: bytes) -> bool:
     """Whether two events differ in wall time at most."""
     return first[_STEP_AT:] == second[_STEP_AT:]
