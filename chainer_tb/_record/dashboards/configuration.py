@@ -27,6 +27,7 @@ from ..values.text import table, text_value
 from .hparams import NonFinite, plain_hparams
 
 CONFIG_NAME = "config.json"
+HPARAMS_TAG = "_hparams_/session_start_info"
 
 _SESSION_START_INFO = 3
 
@@ -103,7 +104,7 @@ def _hparams_value(hparams: Mapping[str, Any]) -> Any:
     # own proto, that is there in tensorboardX 1.8 too.
     content = encoding.field(_SESSION_START_INFO, cells.SerializeToString(deterministic=True))
     nothing = TensorProto(dtype="DT_FLOAT", float_val=[0.0], tensor_shape={})
-    return encoding.plugin_value("_hparams_/session_start_info", "hparams", nothing, content)
+    return encoding.plugin_value(HPARAMS_TAG, "hparams", nothing, content)
 
 
 def _page(sections: Mapping[str, Any]) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from ..._base.masking import MaskedNames
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
+from ..._record.restarts import Restart
 from ..._record.tfevents.records import HEAD_SIZE
 from ..._record.values.base import Array
 from .blocks import Block, read_blocks
@@ -24,6 +25,9 @@ class Curve(NamedTuple):
     steps: Array
     wall_times: Array
     values: Array
+
+
+NO_POINTS = Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
 class CurveSet(NamedTuple):
@@ -40,6 +44,14 @@ class CurveSet(NamedTuple):
         return zip(self.tags, (Curve(steps, wall_times, column) for column in self.values.T))
 
 
+class FileStart(NamedTuple):
+    #: The number of its first event in the run.
+    number: int
+    time: float
+    #: That of the last event before it.
+    previous_time: float
+
+
 class Points:
     """Gathers the points of the selected tags, from a run's files in the order of their names.
 
@@ -47,11 +59,17 @@ class Points:
         pages: The step and the source of the last of each of our own Text pages.
         last_time: The wall time of the last event.
         longest_gap: The longest time between two events of one file.
+        restarts: The tags that go back in a new file, and never within one. Those that first appear
+            in a later file are there too.
+        hparams: The content of the last record for the HParams dashboard.
     """
 
     def __init__(self, selection: Selection) -> None:
         self.pages: dict[str, tuple[int, str]] = {}
         self.last_time, self.longest_gap = np.nan, 0.0
+        self.files: list[FileStart] = []
+        self.restarts: dict[str, list[Restart]] = {}
+        self.hparams, self._is_ours = b"", False
         self._selection = selection
         #: A tag's first value decides whether it is a scalar.
         self._is_scalar: dict[str, bool] = {}
@@ -69,6 +87,7 @@ class Points:
     def add_file(self, path: Path, warn: WarnOnce, offset: int = 0) -> int:
         """Reads the whole records from `offset` on. Returns where they end."""
         on_damage = functools.partial(_warn_of_damage, warn, path)
+        self._is_ours |= ".chainer_tb." in path.name
         try:
             for block in read_blocks(path, on_damage, offset):
                 for number in self._add(block)[:1]:
@@ -103,9 +122,29 @@ class Points:
     def _set_of(self, chunk: Chunk) -> CurveSet:
         """Each point replaces the earlier ones from its step on."""
         tags, steps = [self._masked[tag] for tag in chunk.tags], chunk.steps
-        kept = slice(None) if (steps[:-1] < steps[1:]).all() else _not_replaced(steps)
+        kept: Array | slice = slice(None)
+        if not (steps[:-1] < steps[1:]).all():
+            kept = _not_replaced(steps)
+        if len(self.files) > 1:
+            found = self._restarts_in(chunk)
+            self.restarts.update(dict.fromkeys(tags if found else (), found))
         values = chunk.values[kept].astype(np.float64)
         return CurveSet(tags, steps[kept], chunk.wall_times[kept], values)
+
+    def _restarts_in(self, chunk: Chunk) -> list[Restart]:
+        steps, found = chunk.steps, []
+        files = np.searchsorted([each.number for each in self.files], chunk.numbers, "right") - 1
+        is_back, is_new_file = steps[1:] < steps[:-1], files[1:] > files[:-1]
+        if (is_back & ~is_new_file).any():
+            return []
+        if files[0] > 0 and not self._is_ours:  # We also start files in the middle of training.
+            before = self.files[files[0]].previous_time
+            found.append(Restart(before, before, highest=-1))
+        for at in np.flatnonzero(is_new_file & (steps[1:] <= steps[:-1])) + 1:
+            first = np.argmax(_not_replaced(steps[:at]) & (steps[:at] >= steps[at]))
+            until = self.files[files[at]].previous_time
+            found.append(Restart(float(chunk.wall_times[first]), until, int(steps[at - 1])))
+        return found
 
     def _select(self, chunk: Chunk, undeclared: dict[str, int]) -> None:
         first, is_scalar = int(chunk.numbers[0]), self._is_scalar
@@ -133,16 +172,19 @@ class Points:
                 numbers, values = chunk.numbers + self._count, chunk.values[:, columns]
                 kept = Chunk(tags, numbers, chunk.steps, chunk.wall_times, values)
                 self._chunks.setdefault(tags, []).append(kept)
-        self._count += len(block.starts)
         for tag in found.undeclared:
             self._is_scalar.setdefault(tag, False)
         self.pages.update(found.pages)
         times = found.wall_times[np.isfinite(found.wall_times)]
+        self.hparams = found.hparams[-1] if found.hparams else self.hparams
         if len(times):
+            if not block.offset:
+                self.files.append(FileStart(self._count, float(times[0]), self.last_time))
             first_gap = float(times[0]) - self.last_time if block.offset else 0.0
             with np.errstate(over="ignore"):
                 gap = float((times[1:] - times[:-1]).max(initial=self.longest_gap))
             self.longest_gap, self.last_time = max(gap, first_gap), float(times[-1])
+        self._count += len(block.starts)
         return found.unparsed
 
 

@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from tensorboardX.proto import types_pb2
 from tensorboardX.proto.event_pb2 import Event
 
+from ..._record.dashboards.configuration import HPARAMS_TAG
 from ..._record.values.base import Array
 from .blocks import Block
 
@@ -71,6 +72,8 @@ class Decoded(NamedTuple):
     wall_times: Array
     #: The numbers of the records that hold no event.
     unparsed: list[int]
+    #: The content of each record of hyperparameters.
+    hparams: list[bytes]
 
 
 class _KnownLayouts:
@@ -115,7 +118,7 @@ _known = _KnownLayouts()
 
 
 def decode(block: Block) -> Decoded:
-    found = Decoded([], {}, {}, np.full(len(block.starts), np.nan), [])
+    found = Decoded([], {}, {}, np.full(len(block.starts), np.nan), [], [])
     left: list[int] = []
     for group in _groups(block.lengths):
         left += _decode_alike(block, group, found)
@@ -136,6 +139,8 @@ def decode(block: Block) -> Decoded:
                 if value.tag.startswith("chainer_tb/") and value.tensor.string_val:
                     source = value.tensor.string_val[0].decode(errors="replace")
                     found.pages[value.tag] = event.step, source
+                elif value.tag == HPARAMS_TAG:
+                    found.hparams.append(value.metadata.plugin_data.content)
     found.chunks.extend(Chunk(tags, *map(np.array, zip(*rows))) for tags, rows in singles.items())
     return found
 

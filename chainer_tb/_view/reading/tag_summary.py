@@ -30,6 +30,7 @@ class TagSummary(NamedTuple):
     finite_until: int | None
     #: The first of the NaN or infinite points with which the curve ends.
     non_finite: Point | None
+    first_step: int
 
     @classmethod
     def of(cls, curve: Curve) -> TagSummary:
@@ -38,11 +39,11 @@ class TagSummary(NamedTuple):
 
         finite = np.flatnonzero(np.isfinite(curve.values))
         if not len(finite):
-            return cls(math.nan, 0, math.nan, 0, *point(-1), None, point(0))
+            return cls(math.nan, 0, math.nan, 0, *point(-1), None, point(0), point(0).step)
         values, end = curve.values[finite], finite[-1] + 1
         lowest, highest = point(finite[values.argmin()]), point(finite[values.argmax()])
         non_finite = point(end) if end < len(curve.steps) else None
-        return cls(*lowest, *highest, *point(-1), point(end - 1).step, non_finite)
+        return cls(*lowest, *highest, *point(-1), point(end - 1).step, non_finite, point(0).step)
 
     @classmethod
     def each_of(cls, curves: CurveSet) -> Iterable[TagSummary]:
@@ -52,11 +53,9 @@ class TagSummary(NamedTuple):
             return (cls.of(curve) for _, curve in curves.curves())
         lowest, highest, each = values.argmin(0), values.argmax(0), np.arange(len(curves.tags))
         columns = values[lowest, each], steps[lowest], values[highest, each], steps[highest]
-        end, numbers = (
-            itertools.repeat(int(steps[-1])),
-            (c.tolist() for c in (*columns, values[-1])),
-        )
-        return map(cls._make, zip(*numbers, end, end, itertools.repeat(None)))
+        numbers, end = (column.tolist() for column in (*columns, values[-1])), int(steps[-1])
+        shared = map(itertools.repeat, (end, end, None, int(steps[0])))
+        return map(cls._make, zip(*numbers, *shared))
 
     def best(self, direction: str | None) -> Point | None:
         if self.finite_until is None:
@@ -71,4 +70,4 @@ class TagSummary(NamedTuple):
             later = later._replace(lowest=self.lowest, lowest_step=self.lowest_step)
         if self.highest >= later.highest:
             later = later._replace(highest=self.highest, highest_step=self.highest_step)
-        return later
+        return later._replace(first_step=self.first_step)

@@ -1,0 +1,51 @@
+"""The hyperparameters of a run that tensorboardX, PyTorch or Lightning wrote."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from google.protobuf.struct_pb2 import Struct
+from tensorboardX.proto.summary_pb2 import Summary
+
+from ..._base.warnings import WarnOnce
+from ..._base.yaml_files import parse_yaml
+from ..._record.dashboards.hparams import plain_hparams
+
+LIGHTNING_NAME = "hparams.yaml"
+
+_MAX_YAML_BYTES = 1 << 20
+
+
+def foreign_hparams(folder: Path, record: bytes, warn: WarnOnce) -> dict[str, Any]:
+    """Lightning's file comes first, since the HParams record rounds long integers."""
+    path = folder / LIGHTNING_NAME
+    try:
+        if path.is_file():
+            if path.stat().st_size > _MAX_YAML_BYTES:
+                raise ValueError(f"it is larger than the limit of {_MAX_YAML_BYTES:,} bytes")
+            found = parse_yaml(path.read_bytes(), has_objects=True)
+            if found and isinstance(found, dict):
+                return plain_hparams(found)
+    except (OSError, ValueError, RecursionError) as error:
+        if not record:
+            warn(path, f"No hyperparameters from {path}: {error}")
+    with contextlib.suppress(DecodeError, ValueError):
+        return plain_hparams(_in_record(record))
+    return {}
+
+
+def _in_record(content: bytes) -> dict[str, Any]:
+    # tensorboardX 1.8 lacks the plugin's protos. Its session_start_info is field 3, where a Value
+    # has bytes, and the hyperparameters in that have the form of a Struct.
+    cells = Struct.FromString(Summary.Value.FromString(content).obsolete_old_style_histogram).fields
+    found = {}
+    for name in sorted(cells):
+        kind = cells[name].WhichOneof("kind")
+        if kind in ("number_value", "string_value", "bool_value"):
+            value = getattr(cells[name], kind)
+            is_whole = kind == "number_value" and value.is_integer() and abs(value) <= 2**53
+            found[name] = int(value) if is_whole else value
+    return found
