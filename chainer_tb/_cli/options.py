@@ -31,8 +31,8 @@ def log_names(args: argparse.Namespace) -> list[str]:
 
 
 def add_ranking(parser: argparse.ArgumentParser) -> None:
-    text = "the metric (default: a validation score, or else a loss)"
-    parser.add_argument("--by", metavar="KEY", help=text)
+    text = "the metric; repeat it for other names (default: a validation score, or else a loss)"
+    parser.add_argument("--by", action="append", default=[], metavar="KEY", help=text)
     text = "which is best (default: by the key's name)"
     parser.add_argument("--direction", choices=["min", "max"], help=text)
 

@@ -72,7 +72,7 @@ def _watch(args: argparse.Namespace, console: Console) -> None:
 
 
 def _line(row: Row, table: Table) -> str:
-    best = "" if row.best is None else f"best {table.by} {row.best:.6g}"
+    best = "" if row.best is None else f"best {table.metric} {row.best:.6g}"
     best += "" if row.best_step is None else f" at step {row.best_step}"
     return f"{row.run}: " + "; ".join(filter(None, (row.condition[:200], best)))
 

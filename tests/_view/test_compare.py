@@ -102,7 +102,7 @@ def test_nothing_to_rank_by_names_the_keys(out):
     with pytest.raises(ValueError, match="direction"):
         chainer_tb.compare(out, "reward", direction="up")
     with pytest.raises(TypeError, match="by must be"):
-        chainer_tb.compare(out, ["reward"])
+        chainer_tb.compare(out, ["reward", 1])
 
 
 @pytest.fixture

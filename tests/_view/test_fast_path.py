@@ -66,10 +66,11 @@ def says_scalar(value):
 def plain_loop(folder):
     curves = {}
     for event in read_events(folder):
+        undeclared = {each.tag for each in event.summary.value if not says_scalar(each)}
         for each in event.summary.value:
             is_simple, plugin = each.HasField("simple_value"), each.metadata.plugin_data.plugin_name
             # A tag's first event says whether it is a scalar.
-            is_scalar = all(says_scalar(one) for one in event.summary.value if one.tag == each.tag)
+            is_scalar = each.tag not in undeclared
             curve = curves.setdefault(each.tag, [] if is_scalar else None)
             if curve is None or each.HasField("image") or plugin == "hparams":
                 continue
@@ -102,7 +103,7 @@ def test_a_sound_record_that_is_no_event_is_damage(tmp_path, bad):
         assert list(chainer_tb.read(tmp_path)["value"]) == [2]
 
 
-@pytest.mark.parametrize("keys", [300, 4000])
+@pytest.mark.parametrize("keys", [300, 6000])
 def test_events_of_many_keys_that_overlap(tmp_path, keys):
     draw = random.Random(keys)
     events = [

@@ -136,20 +136,23 @@ class ListFolder:
         self._on_error = on_error
         self._known: dict[str, tuple[list[str], list[str], list[str]]] = {}
 
-    def __call__(self, folder: str) -> tuple[list[str], list[str], list[str]]:
+    def __call__(
+        self, folder: str, is_needed: bool = True
+    ) -> tuple[list[str], list[str], list[str]]:
         key = folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
         if key not in self._known:
-            self._known[key] = self._list(folder)
+            self._known[key] = self._list(folder, is_needed)
         return self._known[key]
 
-    def _list(self, folder: str) -> tuple[list[str], list[str], list[str]]:
+    def _list(self, folder: str, is_needed: bool) -> tuple[list[str], list[str], list[str]]:
         entries: list[os.DirEntry[str]] = []
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except FileNotFoundError:  # LogReport makes and removes a temporary folder at every entry.
             pass
         except OSError as error:
-            self._on_error(error)
+            if is_needed:
+                self._on_error(error)
         folders: list[str] = []
         links: list[str] = []
         files = []

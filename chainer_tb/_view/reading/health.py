@@ -74,7 +74,7 @@ def _unseen_progress(row: Row) -> tuple[str, str]:
     """For a run whose process we cannot see. It may be busy, so it gets a busy one's patience."""
     saved = row.main.status
     # Copying changes a file's time, but not that of its events.
-    times = [run.points.last_time for run in row.parts.values() if run.points is not None]
+    times = [run.points.last_time for run in row.summaries if run.points is not None]
     latest = max(filter(math.isfinite, times), default=saved.time if saved else None)
     if latest is None:
         return "unknown", ""
@@ -84,7 +84,10 @@ def _unseen_progress(row: Row) -> tuple[str, str]:
 
 
 def _divergence(row: Row) -> str:
-    """Empty unless a total loss ends in NaN or Inf, or NonFiniteReport's page is the last word."""
+    """Empty unless a total loss ends in NaN or Inf, or NonFiniteReport's page is the last word.
+
+    It also sets the row's `sound_until`.
+    """
     page = row.main.points and row.main.points.pages.get(NON_FINITE_PAGE)
     tags = row.tags
     if not page and not any(each.non_finite for each in tags.values()):
@@ -103,7 +106,9 @@ def _divergence(row: Row) -> str:
             each.finite_until is not None or (is_training_loss and "average" not in tag)
         ):
             found.append((each.non_finite.step, tag, each.non_finite.value))
+            row.sound_until[tag] = -1 if each.finite_until is None else each.finite_until
     if page and (found or finite_until < page[0]):
+        row.sound_until[NON_FINITE_PAGE] = page[0] - 1
         cause = mask((unescape(page[1]) or "?").splitlines()[0])
         return f"diverged at step {page[0]}: {cause}"
     return "diverged at step {}: {} is {}".format(*min(found)) if found else ""
@@ -111,7 +116,7 @@ def _divergence(row: Row) -> str:
 
 def _silence(row: Row) -> float:
     started = row.main.status.time if row.main.status else 0.0
-    return time.time() - max(started, *(run.changed_at for run in row.parts.values()))
+    return time.time() - max(started, *(run.changed_at for run in row.summaries))
 
 
 def _is_silent(row: Row, least: float) -> bool:
@@ -119,7 +124,7 @@ def _is_silent(row: Row, least: float) -> bool:
 
 
 def _patience(row: Row, least: float) -> float:
-    gap = max(run.points.longest_gap if run.points else 0.0 for run in row.parts.values())
+    gap = max(run.points.longest_gap if run.points else 0.0 for run in row.summaries)
     return max(least, _GAPS * gap)
 
 

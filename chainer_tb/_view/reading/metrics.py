@@ -25,7 +25,7 @@ _MEASURES = {
         (1, "max", "acc accuracy accuracies ap auc auroc dice f1 fscore inception iou psnr top1"),
         (1, "min", "err error errors"),
         (2, "max", "elbo likelihood mar precision r2 recall ssim"),
-        (2, "min", "bpc bpd lpips mae mape mse perp perplexity ppl rmse"),
+        (2, "min", "bpc bpd brier fnr fpr lpips mae mape mse perp perplexity ppl rmse"),
         (3, "max", "score"),
         (LOSS, "min", "bce cost crossentropy nll xent"),
     ]
@@ -42,7 +42,16 @@ _ASIDES = _set(
     "sd std stddev stdev steps time var variance weight"
 )
 _DISCRIMINATOR = _set("adv adversarial critic d dis disc discriminator")
+_GENERATOR = _set("g gan gen generator")
+#: A GAN's discriminator has these too.
+_CLASSIFYING = _set("acc accuracies accuracy err error errors score")
+#: Before or after a measure, these may turn its direction around.
+_INVERTING_BEFORE = _set("false inv inverse minus")
+_INVERTING_AFTER = _set("change decrease delta diff drop gain gap improvement ratio reduction")
+#: After a measure, these are known not to.
+_HARMLESS = _NEUTRAL | _set("best class coef k l macro max micro min rate score step top weighted")
 _CLOCKS = _set("elapsed elapsed_time episodes epoch iteration")
+_CONDITION = re.compile(r"(@|[_ -][Aa]t(?![a-z])|(?<=[a-z])At(?![a-z]))[^/]*")
 
 
 class Metric(NamedTuple):
@@ -64,26 +73,29 @@ class Choice(NamedTuple):
     others: list[str]
 
 
-def metrics_among(tags: Collection[str]) -> dict[str, Metric]:
+class Training(NamedTuple):
+    tags: list[str]
+    #: They are losses, and no word narrows them to a part.
+    are_totals: bool
+
+
+def metrics_among(tags: Collection[str]) -> Mapping[str, Metric]:
     """The tags whose names say that they measure how good a model is."""
-    found = {tag: metric for tag, metric in zip(tags, map(_metric_of, tags)) if metric}
-    for tag in tags:
-        # ChainerRL gives the reward of its evaluations no name but `mean`.
-        prefix = tag[: -len("mean")]
-        if _is_bare_mean(tag) and (f"{prefix}stdev" in tags or f"{prefix}median" in tags):
-            found[tag] = Metric(False, False, False, 0, 0, "max")
-    return found
+    return _metrics_among(tuple(tags))
 
 
-def direction_of(tag: str, tags: Collection[str]) -> str | None:
-    """None if the name does not say. `tags` are all that the runs have."""
-    metric, words = metrics_among(tags).get(tag), words_of(tag)
-    if metric is not None:
-        return metric.direction
-    measure = _measure_of(tag)
-    if measure is not None:
-        return None if words[-1] in ("scale", "weight") else _MEASURES.get(measure, (0, "min"))[1]
-    return "min" if _LOWER.intersection(words) else None
+def direction_of(tag: str, tags: Collection[str]) -> tuple[str, bool]:
+    """Which way is better, and whether the name says so for sure. `tags` are all that runs have."""
+    measure, words = _measure_of(tag), words_of(tag)
+    if _is_bare_mean(tag) and tag in metrics_among(tags):
+        return "max", True
+    if measure is None:
+        is_lower = not _LOWER.isdisjoint(words) and {"neg", "negative"}.isdisjoint(words)
+        return "min" if is_lower else "max", is_lower
+    if words[-1] in ("scale", "weight"):
+        return "max", False
+    direction = _MEASURES.get(measure, (LOSS, "min"))[1]
+    return direction, not _may_be_inverted(_without_conditions(tag), measure, direction)
 
 
 def choose(uses: Mapping[str, int]) -> Choice | None:
@@ -91,23 +103,36 @@ def choose(uses: Mapping[str, int]) -> Choice | None:
     metrics = metrics_among(uses)
     if not metrics:
         return None
+    most = max(uses[tag] for tag in metrics)
 
     def preference(tag: str) -> tuple[object, ...]:
-        metric = metrics[tag]
-        return (*metric[:4], -uses[tag], metric.qualifiers, tag.endswith("/mean"))
+        metric, is_rare = metrics[tag], 2 * uses[tag] < most
+        return (is_rare, *metric[:4], -uses[tag], metric.qualifiers, tag.endswith("/mean"))
 
-    best, *rest = sorted(metrics, key=lambda tag: (preference(tag), len(tag), tag))
+    first = min(map(preference, metrics))
+    best, *tied = sorted(sorted(tag for tag in metrics if preference(tag) == first), key=len)
     chosen = metrics[best]
-    tied = [tag for tag in rest if preference(tag) == preference(best)]
     unknown = sorted(tag for tag in uses if tag not in metrics and _may_be_held_out_score(tag))
-    if chosen.is_loss and (chosen.is_training or _is_adversarial(best)):
-        losses = [tag for tag in rest if metrics[tag].is_loss]
-        if any(map(_is_adversarial, (best, *losses))):
-            doubt = "A GAN's losses do not say which run is best, and there is no score such as FID"
-            return Choice(best, doubt, unknown + losses)
+    losses = sorted(tag for tag, metric in metrics.items() if metric.is_loss)
+    is_gan = any(is_adversarial(tag) or _GENERATOR.intersection(words_of(tag)) for tag in losses)
+    if is_gan and (chosen.is_loss or _measure_of(best) in _CLASSIFYING):
+        doubt = (
+            "A GAN's losses and accuracies do not say which run is best, as a score like FID does"
+        )
+        return Choice(best, doubt, unknown + [tag for tag in losses if tag != best])
     if unknown and (chosen.is_loss or chosen.is_training):
         return Choice(best, "A key of unknown meaning may be the real score", unknown)
     return Choice(best, "Several keys fit equally well" if tied else "", tied)
+
+
+@functools.lru_cache(maxsize=16)
+def training_curves(tags: tuple[str, ...]) -> Training:
+    """Those that follow training most closely: the total losses, or else the training scores."""
+    found = {tag: each for tag, each in metrics_among(tags).items() if each.is_training}
+    losses = {tag: each for tag, each in found.items() if each.is_loss}
+    fewest = min((each.qualifiers for each in (losses or found).values()), default=0)
+    closest = [tag for tag, each in (losses or found).items() if each.qualifiers == fewest]
+    return Training(closest, bool(losses) and not fewest)
 
 
 def leading(tags: Collection[str], most: int) -> list[str]:
@@ -122,13 +147,28 @@ def leading(tags: Collection[str], most: int) -> list[str]:
     return sorted(shown, key=order.__getitem__)[:most]
 
 
+def is_adversarial(name: str) -> bool:
+    return not _DISCRIMINATOR.isdisjoint(words_of(name))
+
+
+@functools.lru_cache(maxsize=16)
+def _metrics_among(tags: tuple[str, ...]) -> Mapping[str, Metric]:
+    found = {tag: metric for tag, metric in zip(tags, map(_metric_of, tags)) if metric}
+    for tag in filter(_is_bare_mean, tags):
+        # ChainerRL gives the reward of its evaluations no name but `mean`.
+        prefix = tag[: -len("mean")]
+        if f"{prefix}stdev" in tags or f"{prefix}median" in tags:
+            found[tag] = Metric(False, False, False, 0, 0, "max")
+    return found
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def _metric_of(tag: str) -> Metric | None:
     words, measure = words_of(tag), _measure_of(tag)
     if measure is None or not _ASIDES.isdisjoint(words) or tag.startswith("profile/"):
         return None
     rank, direction = _MEASURES.get(measure, (LOSS, "min"))
-    if rank != LOSS and _is_adversarial(tag):
+    if rank != LOSS and is_adversarial(tag):
         return None  # How often a discriminator is right says nothing about the pictures.
     if measure in ("ap", "iou") and "mean" in words:
         rank = 0
@@ -143,6 +183,7 @@ def _metric_of(tag: str) -> Metric | None:
 
 def _measure_of(tag: str) -> str | None:
     """The word that names the measure: a loss, or else the last that is known."""
+    tag = _without_conditions(tag)
     words, last = words_of(tag), words_of(tag.rpartition("/")[2])
     if "neg" in words or "negative" in words:
         return None
@@ -155,14 +196,32 @@ def _measure_of(tag: str) -> str | None:
     return next(reversed(specific or known or losses), None)
 
 
+def _without_conditions(tag: str) -> str:
+    """`fpr_at_95_recall` measures no recall."""
+    return _CONDITION.sub("", tag)
+
+
+def _may_be_inverted(tag: str, measure: str, direction: str) -> bool:
+    """Whether other words may change what the measure says, as in `accuracy_drop`."""
+    words = words_of(tag)
+    after = words[words.index(measure) + 1 :]
+    if _INVERTING_BEFORE.intersection(words) or _INVERTING_AFTER.intersection(after):
+        return True
+    if direction == "min":  # What follows a loss or an error names a part of it.
+        return False
+    parts = [words_of(part) for part in tag.split("/")]
+    near = next((part for part in reversed(parts) if measure in part), words)
+    # A score of something is as likely to be a cost.
+    unsure = near if measure == "score" else near[near.index(measure) + 1 :]
+    is_mixed = any(_MEASURES.get(word, (0, "max"))[1] == "min" for word in near)
+    is_subtracted = re.search(r"(?<![\w.])1 ?-", tag) is not None
+    return is_mixed or is_subtracted or any(w.isalpha() and w not in _HARMLESS for w in unsure)
+
+
 def _may_be_held_out_score(tag: str) -> bool:
     words = set(words_of(tag))
     is_aside = not words.isdisjoint(_ASIDES | _LOWER) or tag.startswith("profile/")
     return not is_aside and not words.isdisjoint(VALIDATION | TEST)
-
-
-def _is_adversarial(tag: str) -> bool:
-    return not _DISCRIMINATOR.isdisjoint(words_of(tag))
 
 
 def _is_bare_mean(tag: str) -> bool:

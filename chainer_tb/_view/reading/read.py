@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def no_runs_in(paths: Sequence[Path], log_names: Sequence[str]) -> str:
 
 def compare(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    by: str | None = None,
+    by: str | Iterable[str] | None = None,
     *,
     direction: str | None = None,
 ) -> pandas.DataFrame:
@@ -116,24 +116,25 @@ def compare(
         winner = chainer_tb.compare("experiments").iloc[0]
         print(winner["run"], winner["best"], winner["snapshot"])
     """
-    if not (by is None or isinstance(by, str)):
-        raise TypeError(f"by must be one key, not {by!r:.60}.")
+    keys = _names(by, "by")
     if direction not in (None, "min", "max"):
         raise ValueError(f"direction must be 'min' or 'max', not {direction!r:.60}.")
     given, pandas, warn = local_paths(paths, "paths"), import_extra("pandas"), WarnOnce()
-    table = rank(given, by, direction, warn)
+    table = rank(given, keys, direction, warn)
     for option, guess in table.guesses.items():
         warn(option, f"{guess} Choose with {_ARGUMENTS[option]}.")
     types = {"last_step": "Int64", "best_step": "Int64", "best": float, "last": float}
     columns = table.columns().items()
     frame = pandas.DataFrame({k: pandas.Series(cells, dtype=types.get(k)) for k, cells in columns})
-    frame.attrs.update(by=table.by, direction=table.direction)
+    frame.attrs.update(
+        by=table.by if table.by[1:] else table.metric or None, direction=table.direction
+    )
     return frame
 
 
 def rank(
     paths: Sequence[Path],
-    by: str | None,
+    by: Sequence[str],
     direction: str | None,
     warn: WarnOnce,
     progress: Progress | None = None,
@@ -147,3 +148,11 @@ def rank(
     if table.problem or not table.rows:
         raise ValueError(table.problem or no_runs_in(paths, log_names))
     return table
+
+
+def _names(given: object, argument: str) -> list[str]:
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    names: list[Any] = [] if given is None else [given] if is_one else list(given)  # type: ignore[call-overload]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} must be a name or a list of names, not {given!r:.60}.")
+    return names

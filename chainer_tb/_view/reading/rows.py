@@ -1,17 +1,26 @@
-"""The rows of the table of runs, and which hyperparameters get a column."""
+"""The rows of the table of runs. Some writers spread one training over several folders."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from pathlib import PurePosixPath
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
-from ..._record.dashboards.hparams import RECORDED
+from ..._base.tag_words import TEST, TRAINING, VALIDATION
 from .summary import RunSummary
 from .tag_summary import TagSummary
 
 #: In the order in which they stand in for a tag that is given without its folder.
-_PARTS = ("validation", "val", "valid", "eval", "test", "train")
+_PARTS = (*sorted(VALIDATION, reverse=True), *sorted(TEST), *sorted(TRAINING))
+
+
+class Part(NamedTuple):
+    """One of a row's folders."""
+
+    #: It comes before each of the folder's tags.
+    prefix: str
+    summary: RunSummary
 
 
 @dataclasses.dataclass
@@ -23,32 +32,42 @@ class Row:
 
     run: str
     path: str
-    #: Its folders, by the prefix of their tags. Keras has two, and any other run has one.
-    parts: dict[str, RunSummary]
+    #: The folder whose status is the row's.
+    main: RunSummary
+    #: All its folders. If two have one tag, the first counts.
+    parts: list[Part]
     #: One of the words in docs/reference/watching.md.
     status: str = "unknown"
     cause: str = ""
     is_live: bool = False
+    #: For each sign of divergence, its tag and the last step that is known to be before it.
+    sound_until: dict[str, int] = dataclasses.field(default_factory=dict)
+    #: The folder and the tag that it is ranked by.
+    metric: tuple[RunSummary, str] | None = None
     best: float | None = None
     best_step: int | None = None
     last: float | None = None
     snapshot: str = ""
-    snapshot_step: int | None = None
+    #: What else to know of the best value and of the snapshot.
+    remark: str = ""
 
     @property
-    def main(self) -> RunSummary:
-        """The part whose status is the row's."""
-        return self.parts.get("train/") or self.parts[""]
+    def summaries(self) -> list[RunSummary]:
+        return [summary for _, summary in self.parts]
 
     @property
     def tags(self) -> dict[str, TagSummary]:
         if len(self.parts) == 1:
             return self.main.tags
-        return {pre + k: v for pre, part in self.parts.items() for k, v in part.tags.items()}
+        return {pre + k: v for pre, part in self.parts[::-1] for k, v in part.tags.items()}
 
     @property
     def hparams(self) -> dict[str, Any]:
-        return {name: value for part in self.parts.values() for name, value in part.hparams.items()}
+        if len(self.parts) == 1:
+            return self.main.hparams
+        return {
+            name: value for part in self.summaries[::-1] for name, value in part.hparams.items()
+        }
 
     @property
     def last_step(self) -> int | None:
@@ -56,10 +75,7 @@ class Row:
 
     @property
     def detail(self) -> str:
-        if self.snapshot_step in (None, self.best_step):
-            return self.cause
-        note = f"the snapshot is of step {self.snapshot_step}, not the best"
-        return f"{self.cause}; {note}" if self.cause else note
+        return "; ".join(filter(None, (self.cause, self.remark)))
 
     @property
     def condition(self) -> str:
@@ -71,52 +87,74 @@ class Row:
     def is_in_trouble(self) -> bool:
         return self.status in ("failed", "diverged", "stalled", "killed", "silent")
 
-    def find(self, tag: str) -> TagSummary | None:
-        tags = self.tags
-        return next(filter(None, (tags.get(prefix + tag) for prefix in ("", *self.parts))), None)
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it has stopped before its end, or has yet to get there."""
+        return self.status not in ("finished", "ended", "diverged", "unknown")
+
+    def find(self, keys: Sequence[str]) -> tuple[RunSummary, str] | None:
+        """The folder and the tag of the first key that it has. A key may lack its prefix."""
+        for key in keys:
+            whole = ((part, key[len(pre) :]) for pre, part in self.parts if key.startswith(pre))
+            for part, tag in (*whole, *((part, key) for part in self.summaries)):
+                if tag in part.tags:
+                    return part, tag
+        return None
 
 
 def rows_of(runs: Sequence[RunSummary]) -> Iterator[Row]:
-    """Keras writes one training as the runs `train` and `validation`, which share a row."""
-    left = {each.run.folder: each for each in runs if each.points is not None}
-    for folder in [folder for folder in left if folder.name == "train"]:
-        names = [name for name in _PARTS if folder.with_name(name) in left]
-        if len(names) > 1 and folder in left:
-            above = PurePosixPath(left[folder].run.name).parent
-            parts = {f"{name}/": left.pop(folder.with_name(name)) for name in names}
-            if folder.parent in left and not left[folder.parent].tags:
-                parts[""] = left.pop(folder.parent)  # It holds only hyperparameters.
-            yield Row(str(above) if above.name else folder.parent.name, str(folder.parent), parts)
+    left = {each.run.folder.parts: each for each in runs if each.points is not None}
+    inside: dict[tuple[str, ...], list[RunSummary]] = collections.defaultdict(list)
+    for folder, each in left.items():
+        inside[folder[:-1]].append(each)
+    for folder in sorted(inside):
+        parent = left.get(folder)
+        others = [each for each in inside[folder] if each.run.folder.parts in left]
+        row = _with_parts(parent, others)
+        for each in row.summaries if row else ():
+            del left[each.run.folder.parts]
+        if row is not None and (row.tags or row.hparams or row.main.status):
+            yield row
     for each in left.values():
-        yield Row(each.run.name, str(each.run.home), {"": each})
+        yield Row(each.run.name, str(each.run.home), each, [Part("", each)])
 
 
-def hparam_columns(runs: list[dict[str, Any]]) -> list[str]:
-    """The user's hyperparameters that differ, then the recorded ones that do not repeat those."""
-    names = sorted({name for each in runs for name in each})
-    recorded = [name for name in names if name.startswith(f"{RECORDED}.")]
-    given = _differing(sorted({*names} - {*recorded}), runs)
-    with_recorded = [each for each in runs if not each.keys().isdisjoint(recorded)]
+def _with_parts(parent: RunSummary | None, inside: list[RunSummary]) -> Row | None:
+    """The row of a folder, if the runs inside belong to it. `parent` is the folder's own run.
 
-    def cells(name: str) -> tuple[object, ...]:
-        return tuple(_meaning(each.get(name)) for each in with_recorded)
+    Keras writes one training as `train` and `validation`. TensorFlow's estimators write `eval`
+    inside the training's folder.
+    """
+    named = {each.run.folder.name.lower(): each for each in inside}
+    parts = [Part(f"{named[n].run.folder.name}/", named[n]) for n in _PARTS if n in named]
+    train = next((named[name] for name in sorted(TRAINING) if name in named), None)
+    if train is not None and len(parts) > 1:
+        if parent is not None and not parent.tags:  # It holds only hyperparameters.
+            parts += [Part("", each) for each in (parent, *_hparams_folders(parent, inside))]
+        folder, above = train.run.folder.parent, PurePosixPath(train.run.name).parent
+        return Row(str(above) if above.name else folder.name, str(folder), train, parts)
+    if parent is None or parent.status is not None or parent.run.source is not None:
+        return None
+    parts = parts if parent.tags and train is None else []
+    parts += [Part("", each) for each in _hparams_folders(parent, inside)]
+    return Row(parent.run.name, str(parent.run.home), parent, [Part("", parent), *parts])
 
-    shown = set(map(cells, given))
-    return given + [name for name in _differing(recorded, runs) if cells(name) not in shown]
 
+def _hparams_folders(parent: RunSummary, inside: list[RunSummary]) -> list[RunSummary]:
+    """What another writer's `add_hparams` has made for the curves in `parent`, newest first.
 
-def _differing(names: list[str], runs: list[dict[str, Any]]) -> list[str]:
-    """A run that has none of the names says nothing about them."""
-    known = set(names)
-    runs = [each for each in runs if not known.isdisjoint(each)]
-    return [name for name in names if len({each.get(name) for each in runs}) > 1]
-
-
-def _meaning(value: object) -> object:
-    """The arguments "adam" and "1e-3" agree with the class Adam and the number 0.001."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return float(value)
-    except ValueError:
-        return value.casefold()
+    If a script has called it for several trials, each of those stays a row.
+    """
+    files = parent.points.files if parent.points else []
+    starts = [each.time for each in files if each.time <= parent.began_at]
+    calls = [
+        (each.points.last_time, each)
+        for each in inside
+        if each.points and each.points.hparams and each.run.folder.name.lower() not in _PARTS
+    ]
+    since = max(starts, default=0.0) if parent.tags else 0.0
+    current = [each.hparams for time, each in calls if time >= since]
+    if not current or any(each != current[0] for each in current):
+        return []
+    calls.sort(key=lambda call: -call[0])
+    return [each for _, each in calls if each.hparams == current[0]]

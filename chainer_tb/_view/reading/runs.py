@@ -6,13 +6,12 @@ import contextlib
 import errno
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
-from ..._base.masking import MaskedNames, mask_stored
+from ..._base.masking import MaskedNames
 from ..._base.names import RUN_FOLDER, run_folder
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce
-from ..._record.dashboards.configuration import sections_in
 from ..._record.store.folder import TRAINING, RunFolder, is_by
 from ..._record.tfevents.encoding import valid_text
 from ..logfiles.discovery import (
@@ -23,7 +22,7 @@ from ..logfiles.discovery import (
     find_sources,
     root_of,
 )
-from ..logfiles.log_file import encode_log, read_args
+from ..logfiles.log_file import encode_log
 from ..logfiles.parsing import BadFileError
 from .folders import find_runs, name_all
 from .points import Points
@@ -36,6 +35,9 @@ class StoredRun(NamedTuple):
     files: list[str]
     #: The log to read in place of the files.
     source: Source | None
+    #: The names of all the files in `folder`, and of those beside it.
+    names: Sequence[str]
+    beside: Sequence[str]
 
     def read(self, selection: Selection, warn: WarnOnce) -> Points | None:
         """None for a log that cannot be read. If the user named it, that is an error."""
@@ -61,13 +63,6 @@ class StoredRun(NamedTuple):
         """The folder that holds its points."""
         return self.folder if self.source is None else Path(os.path.abspath(self.source.log.parent))
 
-    def hparams(self, warn: WarnOnce) -> dict[str, Any] | None:
-        if self.source is not None:
-            return read_args(self.source.log, warn)
-        with contextlib.suppress(RecursionError):
-            return dict(mask_stored(sections_in(self.folder).get("hparams", {})))
-        return None
-
 
 def stored_runs(paths: Sequence[Path], log_names: Sequence[str], warn: WarnOnce) -> list[StoredRun]:
     """By name. Raises FileNotFoundError for a path that does not exist."""
@@ -88,7 +83,14 @@ def stored_runs(paths: Sequence[Path], log_names: Sequence[str], warn: WarnOnce)
         logs.update((folder, source) for folder in _place_of(source, files))
     masked = MaskedNames()  # Tuners name a trial's folder after its settings.
     runs = (
-        StoredRun(masked[valid_text(name)], folder, files.get(folder, []), logs.get(folder))
+        StoredRun(
+            masked[valid_text(name)],
+            folder,
+            files.get(folder, []),
+            logs.get(folder),
+            list_folder(str(folder))[2] if folder in files else (),
+            list_folder(os.path.dirname(folder), is_needed=False)[2],
+        )
         for folder, name in name_all({**files, **logs}, root_of(paths)).items()
     )
     return sorted(runs, key=lambda run: run.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
+import copy
 import difflib
 import math
 import re
@@ -17,7 +17,8 @@ from ..._base.warnings import WarnOnce, listed
 from ..logfiles.discovery import LOG_NAMES
 from . import metrics
 from .health import judge
-from .rows import Row, hparam_columns, rows_of
+from .hparam_columns import hparam_columns
+from .rows import Row, rows_of
 from .runs import stored_runs
 from .snapshot_search import SnapshotSearch
 from .summary import RunSummary
@@ -34,8 +35,8 @@ Progress = Callable[[int, int], None]
 
 
 class Table(NamedTuple):
-    #: None if there is nothing to rank by.
-    by: str | None
+    #: The names of the metric. There are none if there is nothing to rank by.
+    by: list[str]
     direction: str | None
     rows: list[Row]
     #: Every key of the runs, sorted.
@@ -46,11 +47,15 @@ class Table(NamedTuple):
     guesses: dict[str, str]
 
     @property
+    def metric(self) -> str:
+        return " or ".join(self.by)
+
+    @property
     def title(self) -> str:
-        if self.by is None:
+        if not self.by:
             return "Not ranked" if self.keys else "Not ranked: no run has a scalar yet"
         first = "lowest" if self.direction == "min" else "highest"
-        return f"By {self.by}, {first} first ({self.direction})"
+        return f"By {self.metric}, {first} first ({self.direction})"
 
     def hparams(self) -> dict[str, list[Any]]:
         """Those that differ."""
@@ -104,47 +109,69 @@ class Sweep:
         if known:  # The first time, it has read everything.
             self.pause = min(max(_MIN_PAUSE, _REST * (time.process_time() - began)), _MAX_PAUSE)
 
-    def table(self, by: str | None = None, direction: str | None = None) -> Table:
-        """The runs as they were at the last `refresh`."""
-        uses = collections.Counter(tag for row in self._rows for tag in row.tags)
-        key, problem, guesses = by, "", {}
-        choice = metrics.choose(uses) if by is None else None
-        if choice is not None:
-            key = choice.tag
-            if choice.doubt:
-                beside = f", beside {listed(choice.others)}" if choice.others else ""
-                guesses["by"] = f"{choice.doubt}. Ranking by {key!r} is a guess{beside}."
-        if key is None or not any(row.find(key) for row in self._rows):
-            key, direction, problem = None, None, _say_what_there_is(by, uses)
-        elif direction is None:
-            direction = metrics.direction_of(key, uses)
-            if direction is None:
-                direction = "max"
+    def table(self, by: Sequence[str] = (), direction: str | None = None) -> Table:
+        """The runs as of the last `refresh`. Each is ranked by the first key that it has."""
+        uses, guesses = _count_uses(self._rows), {}
+        choice = None if by else metrics.choose(uses)
+        if choice is not None and choice.doubt:
+            beside = f", beside {listed(choice.others)}" if choice.others else ""
+            guesses["by"] = f"{choice.doubt}. Ranking by {choice.tag!r} is a guess{beside}."
+        asked = [choice.tag] if choice else list(dict.fromkeys(by))
+        keys = [key for key in asked if any(row.find([key]) for row in self._rows)]
+        missing = [key for key in asked if key not in keys]
+        problem = "" if keys else _say_what_there_is(missing, uses)
+        if keys and missing:
+            guesses["by"] = f"No run has {listed(missing)}."
+        if keys and direction is None:
+            known = [metrics.direction_of(key, uses) for key in keys]
+            direction, is_sure = max(known, key=lambda each: each[1])
+            if len({each for each, is_sure in known if is_sure}) > 1:
+                keys, problem = [], f"{listed(keys)} are not one metric: their directions differ."
+            elif not is_sure:
                 guesses["direction"] = (
-                    f"The name {key!r} does not say which direction is better. Putting the "
-                    "highest first is a guess."
+                    f"The name {keys[0]!r} does not say which direction is better. Putting the "
+                    f"{'lowest' if direction == 'min' else 'highest'} first is a guess."
                 )
-        rows = [self._ranked(row, key, direction) for row in self._rows]
-        sign = 1 if direction == "min" else -1
+        rows = [self._ranked(row, keys, direction) for row in self._rows]
+        rows.sort(key=lambda row: best_first(row.best, direction))
+        return Table(keys, direction if keys else None, rows, sorted(uses), problem, guesses)
 
-        def order(row: Row) -> tuple[int, float]:
-            best = row.best
-            return (2, 0) if best is None else (1, 0) if math.isnan(best) else (0, sign * best)
-
-        return Table(key, direction, sorted(rows, key=order), sorted(uses), problem, guesses)
-
-    def _ranked(self, row: Row, key: str | None, direction: str | None) -> Row:
-        curve = None if key is None else row.find(key)
-        if key is None or curve is None:
-            return row
-        best = curve.best(direction)
-        row = dataclasses.replace(row, best=math.nan, last=curve.last)
-        if best is not None:
-            row.best, row.best_step = best
-            found = self._runs[row.main.run.folder][1].find(row.main, key, best)
-            if found is not None:
-                row.snapshot, row.snapshot_step = str(found.path), found.step
+    def _ranked(self, row: Row, keys: list[str], direction: str | None) -> Row:
+        row, remarks = copy.copy(row), []
+        if any(key in part.retrained for part in row.summaries for key in keys):
+            remarks.append("its points from before a retraining do not count")
+        row.metric = row.find(keys)
+        if row.metric is not None:
+            part, tag = row.metric
+            row.best, row.last = math.nan, part.tags[tag].last
+            best = part.tags[tag].best(direction)
+            if best is not None:
+                row.best, row.best_step = best
+                search = self._runs[part.run.folder][1]
+                found = search.find(part, tag, best)
+                row.snapshot = str(found.path) if found else ""
+                if found and found.step != best.step:
+                    remarks.append(f"the snapshot is of step {found.step}, not the best")
+        row.remark = "; ".join(filter(None, remarks))
         return row
+
+
+def best_first(value: float | None, direction: str | None) -> tuple[int, float]:
+    """A key for sorting. NaN comes after all numbers, and None after that."""
+    if value is None or math.isnan(value):
+        return 2 if value is None else 1, 0.0
+    return 0, value if direction == "min" else -value
+
+
+def _count_uses(rows: Sequence[Row]) -> dict[str, int]:
+    """How many runs have each tag. One that has not got to its first validation has no say."""
+    uses = dict.fromkeys((tag for row in rows for tag in row.tags), 0)
+    held_out = {
+        tag for tag, metric in metrics.metrics_among(uses).items() if not metric.is_training
+    }
+    settled = [row for row in rows if not (row.is_cut_short and held_out.isdisjoint(row.tags))]
+    uses.update(collections.Counter(tag for row in settled or rows for tag in row.tags))
+    return uses
 
 
 def _natural(name: str) -> list[Any]:
@@ -153,9 +180,9 @@ def _natural(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _say_what_there_is(by: str | None, keys: Collection[str]) -> str:
+def _say_what_there_is(by: list[str], keys: Collection[str]) -> str:
     if not keys:
         return ""
-    problem = "No key is called a loss or a score" if by is None else f"No run has {by!r}"
-    close = difflib.get_close_matches(by or "", keys, 5, 0.4) or metrics.leading(keys, 5)
+    problem = f"No run has {listed(by)}" if by else "No key is called a loss or a score"
+    close = difflib.get_close_matches("".join(by[:1]), keys, 5, 0.4) or metrics.leading(keys, 5)
     return f"{problem}. Compare by one such as {listed(close or sorted(keys))}."

@@ -71,7 +71,7 @@ class Overview:
             notes = [table.problem, *table.guesses.values(), *self._warnings[:_MAX_WARNINGS]]
             shown = {
                 "title": table.title,
-                "by": table.by,
+                "by": "".join(table.by) or None,
                 "direction": table.direction,
                 "keys": table.keys,
                 "pins": _pins(table),
@@ -88,14 +88,14 @@ class Overview:
         if (by, direction) not in self._tables:
             if len(self._tables) >= _MAX_TABLES:
                 self._tables = {}
-            self._tables[by, direction] = self._sweep.table(by, direction)
+            self._tables[by, direction] = self._sweep.table([by] if by else [], direction)
         return self._tables[by, direction]
 
     def _described(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
-        loaded = self._loaded([each.run.folder for row in rows for each in row.parts.values()])
+        loaded = self._loaded([each.run.folder for row in rows for each in row.summaries])
         described = []
         for row in rows:
-            folders = (each.run.folder for each in row.parts.values())
+            folders = (each.run.folder for each in row.summaries)
             runs = [loaded[folder] for folder in folders if folder in loaded]
             described.append(
                 {
@@ -111,8 +111,8 @@ class Overview:
 
 def _pins(table: Table) -> list[str]:
     """The metric that ranks the runs, and then the other losses and scores."""
-    tags = {tag for row in table.rows for run in row.parts.values() for tag in run.tags}
-    by = table.by or ""
+    tags = {tag for row in table.rows for run in row.summaries for tag in run.tags}
+    by = "".join(table.by)
     # The table puts the folder's name before the tags of Keras's runs.
     first = [tag for tag in (by, by.partition("/")[2]) if tag in tags][:1]
     return list(dict.fromkeys([*first, *metrics.leading(tags, _MAX_PINS)]))[:_MAX_PINS]
