@@ -11,7 +11,6 @@ from typing import Iterator, NamedTuple
 from crc32c import crc32c
 
 from .state import RunState
-from .store.folder import RunFolder
 
 NAME = "snapshots.chainer_tb.jsonl"
 
@@ -31,6 +30,8 @@ class Snapshot(NamedTuple):
     position: tuple[str, int]
     #: The file's size and the checksum of its end, which tell if it was overwritten.
     signature: list[int]
+    #: It holds the whole trainer, and not one model. Version 0.1.0 did not say.
+    is_of_trainer: bool = False
 
     @classmethod
     def of(
@@ -45,11 +46,10 @@ class Snapshot(NamedTuple):
         return self.epoch if tag in self.by_epoch else self.iteration
 
     def file_in(self, folder: Path) -> Path | None:
-        """The file, if it is unchanged and no restart has taken its steps off the charts."""
-        path, (file_id, length) = Path(os.path.normpath(folder / self.path)), self.position
+        """The file, if it is unchanged."""
+        path = Path(os.path.normpath(folder / self.path))
         with contextlib.suppress(OSError, ValueError):
-            is_on_charts = RunFolder(folder).file(file_id).stat().st_size >= length
-            if is_on_charts and path.is_file() and _signature(path) == self.signature:
+            if path.is_file() and _signature(path) == self.signature:
                 return path
         return None
 
@@ -64,13 +64,14 @@ def read(folder: Path) -> Iterator[Snapshot]:
     """Oldest first."""
     with contextlib.suppress(OSError):
         for line in (folder / NAME).read_bytes().split(b"\n"):
-            with contextlib.suppress(ValueError, LookupError, TypeError):
-                path, iteration, epoch, by_epoch, (file_id, length), signature = map(
-                    json.loads(line).__getitem__, Snapshot._fields
+            with contextlib.suppress(ValueError, AttributeError, TypeError):
+                saved = Snapshot(
+                    **{k: v for k, v in json.loads(line).items() if k in Snapshot._fields}
                 )
-                steps = int(iteration), None if epoch is None else int(epoch)
+                file_id, length = saved.position
+                steps = int(saved.iteration), None if saved.epoch is None else int(saved.epoch)
                 position = str(file_id), int(length)
-                yield Snapshot(str(path), *steps, list(by_epoch), position, signature)
+                yield Snapshot(str(saved.path), *steps, list(saved.by_epoch), position, *saved[5:])
 
 
 def _signature(path: Path) -> list[int]:

@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import chainer
 from chainer.training import Trainer
-from chainer.training.extensions import LogReport, PrintReport, snapshot
+from chainer.training.extensions import LogReport, PrintReport
 
 #: The reporters, innermost last. From Chainer 7, each thread has its own.
 reporter_stack: Callable[[], list[Any]] = getattr(
@@ -100,20 +100,6 @@ def _without(trigger: Any, is_removed: Callable[[object], bool]) -> Any:
     inner, owner, around = trigger._chainer_tb_parts
     inner = _without(inner, is_removed)
     return inner if is_removed(owner) else _Watched(inner, owner, around)
-
-
-def snapshot_extensions(trainer: Trainer) -> Iterator[tuple[str, str, object]]:
-    """The name, the file name's pattern and the target of each `snapshot` and `snapshot_object`."""
-    for name, entry in trainer._extensions.items():
-        extension = entry.extension
-        if getattr(extension, "__module__", None) != snapshot.__module__:
-            continue
-        # Before Chainer 6, they are closures.
-        is_closure = inspect.isfunction(extension)
-        known = inspect.getclosurevars(extension).nonlocals if is_closure else vars(extension)
-        pattern, target = known.get("filename"), known.get("target", known.get("_target"))
-        if isinstance(pattern, str):
-            yield name, pattern, trainer if target is None else target
 
 
 def iterators_of(updater: chainer.training.Updater) -> list[Any]:

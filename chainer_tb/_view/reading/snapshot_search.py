@@ -1,156 +1,125 @@
-"""Finds the snapshot of a step. A file counts only if it is known to be of the run's curves."""
+"""Chooses a run's best snapshot, by the score at the step of each."""
 
 from __future__ import annotations
 
-import contextlib
-import json
+import itertools
 import math
-import re
-from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+import os
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
-from ..._base.files import names_in, stamp_of
+from ..._base.files import stamp_of
 from ..._base.names import suffix_of
 from ..._record import snapshot_list
 from ..._record.snapshot_list import Snapshot
-from ..._record.state import RunState
-from ..._record.store.folder import TRAINING, is_by
-from ..logfiles.discovery import DEFAULT_LOG_NAME
-from ..logfiles.parsing import BadFileError, read_entries
-from .runs import StoredRun
+from .metrics import is_adversarial
+from .points import Curve
+from .snapshot_files import Found, SnapshotFiles, has_bad_weights
 from .summary import RunSummary
-from .tag_summary import Point
 
-#: Any file may lie in a result folder, and one may be half written.
-_UNREADABLE = Exception
-
-
-class Found(NamedTuple):
-    path: Path
-    step: int
-
-
-class _Contents(NamedTuple):
-    """What a trainer's snapshot says of itself."""
-
-    iteration: int
-    #: As each TensorboardReport in it would have listed it.
-    listed: list[Snapshot]
-    #: The elapsed time of the last entry of each LogReport in it.
-    times: set[float]
+_MAX_NAMED = 5
 
 
 class SnapshotSearch:
-    """Serves one run, and opens each of its files once."""
+    """Serves one run, and searches again only if something has changed."""
 
     def __init__(self) -> None:
-        self._opened: dict[Path, tuple[object, _Contents | None]] = {}
+        self._files = SnapshotFiles()
         self._question: object = None
-        self._answer: Found | None = None
+        self._answer = "", ""
 
-    def find(self, summary: RunSummary, tag: str, best: Point) -> Found | None:
-        """The snapshot of `best`, or else the nearest."""
+    def find(
+        self, summary: RunSummary, tag: str, direction: str | None, sound_until: Mapping[str, int]
+    ) -> tuple[str, str]:
+        """The path, and what else to know of it. Both may be empty.
+
+        `sound_until` has the last step before a divergence, for each tag that shows one.
+        """
         run = summary.run
-        files = run.folder / snapshot_list.NAME, run.folder.parent
-        question = summary.version, tag, best, [stamp_of(path) for path in files]
-        if question != self._question or (self._answer and not self._answer.path.exists()):
-            found = []
-            for each in self._candidates(run, tag, best):
-                found.append(each)
-                if each.step == best.step:
-                    break
-            self._answer = min(found, key=lambda each: _distance(each.step, best), default=None)
+        # A loop's folder may lie among thousands of files, and those are no Trainer's snapshots.
+        is_in_result = "elapsed_time" in summary.tags or suffix_of(run.folder.name) is not None
+        if not (run.beside and is_in_result) and snapshot_list.NAME not in run.names:
+            return "", ""
+        paths = os.path.join(run.folder, snapshot_list.NAME), os.path.dirname(run.folder)
+        question = summary.version, tag, direction, sound_until, list(map(stamp_of, paths))
+        if question != self._question or (self._answer[0] and not os.path.exists(self._answer[0])):
+            self._answer = _SnapshotChoice(self._files, summary, tag, direction, sound_until).make()
             self._question = question
         return self._answer
 
-    def _candidates(self, run: StoredRun, tag: str, best: Point) -> Iterator[Found]:
-        listed = [] if run.source else list(snapshot_list.read(run.folder))[::-1]
-        yield from _nearest(listed, run.folder, tag, best)
-        if run.source is None and not any(".chainer_tb." in name for name in run.files):
-            return
-        # The rest finds snapshots that are not listed, such as those beside a plain log.
-        is_trained = not run.source and any(is_by(TRAINING, name) for name in run.files)
-        home, known = run.folder.parent, {each.path for each in listed}
-        names = [name for name in names_in(home) if f"../{name}" not in known]
-        names.sort(key=lambda name: (min(_distance(n, best) for n in _numbers_in(name)), name))
-        log: set[float] | None = None
-        # If a name holds its step, then those that differ only in their numbers are further away.
-        settled: set[str] = set()
-        for name in names:
-            series, path = re.sub("[0-9]+", "0", name), home / name
-            contents = None if series in settled else self._open(path, run.folder, is_trained)
-            if contents is None:
-                continue
-            found = list(_nearest(contents.listed, run.folder, tag, best))
-            if not is_trained:
-                log = _log_of(run, tag, best) if log is None else log
-                found = [Found(path, contents.iteration)] if log & contents.times else []
-            settled.update(series for each in found if [each.step] == _numbers_in(name))
-            yield from found
 
-    def _open(self, path: Path, folder: Path, is_trained: bool) -> _Contents | None:
-        stamp = stamp_of(path), is_trained
-        if path not in self._opened or self._opened[path][0] != stamp:
-            self._opened[path] = stamp, _contents_of(path, folder, is_trained)
-        return self._opened[path][1]
+class _SnapshotChoice:
+    def __init__(
+        self,
+        files: SnapshotFiles,
+        summary: RunSummary,
+        tag: str,
+        direction: str | None,
+        sound_until: Mapping[str, int],
+    ) -> None:
+        self._files, self._summary, self._tag, self._limits = files, summary, tag, sound_until
+        self._sign, self._best = 1 if direction == "min" else -1, summary.tags[tag].best(direction)
 
+    def make(self) -> tuple[str, str]:
+        if self._best is None:
+            return "", ""
+        best_step, remarks = self._best.step, []
+        # Most runs have a snapshot of the best step, and then the curve need not be read again.
+        found = self._first(lambda step: (abs(step - best_step), step), is_enough=(0, best_step))
+        if found and found[0].snapshot.step_of(self._tag) != best_step:
+            curve = self._summary.curve(self._tag)
+            costs = np.where(np.isfinite(curve.values), self._sign * curve.values, math.inf)
+            found = self._first(lambda step: _expected(curve._replace(values=costs), step))
+            for step in [each.snapshot.step_of(self._tag) for each in found[:1]]:
+                scores = curve.values[curve.steps == step].tolist()
+                if scores != [self._best.value]:
+                    verdict = "not the best" if scores else "which has no score"
+                    remarks.append(f"the snapshot is of step {step}, {verdict}")
+        if sum(not each.snapshot.is_of_trainer for each in found) > 1:  # As a GAN's two models.
+            names = (os.path.relpath(each.path, found[0].path.parent) for each in found[1:])
+            remarks.append(f"saved with {', '.join(itertools.islice(names, _MAX_NAMED))}")
+        return str(found[0].path) if found else "", "; ".join(remarks)
 
-def _nearest(snapshots: list[Snapshot], folder: Path, tag: str, best: Point) -> Iterator[Found]:
-    """The nearest whose file is still sound, if there is one."""
-    steps = [(step, each) for each in snapshots for step in [each.step_of(tag)] if step is not None]
-    for step, each in sorted(steps, key=lambda pair: _distance(pair[0], best)):
-        path = each.file_in(folder)
-        if path is not None:
-            yield Found(path, step)
-            return
+    def _first(self, by_step: Callable[[int], Any], is_enough: object = None) -> list[Found]:
+        """The files of the step that sorts first. The trainer's comes before the models'."""
 
+        def order(snapshot: Snapshot) -> Any:
+            step = snapshot.step_of(self._tag)
+            return None if step is None or self._margin(snapshot) < 0 else by_step(step)
 
-def _distance(step: int, best: Point) -> tuple[int, int]:
-    return abs(step - best.step), step
+        def place(found: Found) -> Any:
+            return order(found.snapshot)
 
+        listed = filter(self._is_usable, self._files.listed(self._summary.run, order))
+        found = next((list(group) for _, group in itertools.groupby(listed, place)), [])
+        if not found or place(found[0]) != is_enough:
+            found += self._files.others(self._summary, self._tag, order, self._is_usable)
+        first = min(map(place, found), default=None)
+        by_path = {each.path: each for each in found if place(each) == first}
+        return sorted(
+            by_path.values(),
+            key=lambda each: (not each.snapshot.is_of_trainer, is_adversarial(each.path.name)),
+        )
 
-def _numbers_in(name: str) -> list[int]:
-    return [int(digits) for digits in re.findall("[0-9]+", name)] or [-1]
+    def _margin(self, snapshot: Snapshot) -> float:
+        """How many steps it is before the last one that is known to be sound."""
+        steps = ((snapshot.step_of(tag), limit) for tag, limit in self._limits.items())
+        return min(
+            (-1 if step is None else limit - step for step, limit in steps), default=math.inf
+        )
 
-
-def _contents_of(path: Path, folder: Path, is_trained: bool) -> _Contents | None:
-    with contextlib.suppress(_UNREADABLE):
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            if file.read(2) != b"PK":
-                return None
-        with np.load(path, allow_pickle=False) as saved:
-            contents = _Contents(int(saved["updater/iteration"]), [], set())
-            for key in (key for key in saved.files if key.startswith("extensions/")):
-                with contextlib.suppress(_UNREADABLE):
-                    if is_trained and key.endswith("/state"):
-                        state = RunState.from_json(json.loads(saved[key].tobytes())["place"])
-                        steps = contents.iteration, _epoch_in(saved) if state.is_by_epoch else None
-                        contents.listed.append(Snapshot.of(path, folder, *steps, state))
-                    elif not is_trained and key.endswith("/_log"):
-                        contents.times.add(json.loads(str(saved[key]))[-1]["elapsed_time"])
-            return contents
-    return None
+    def _is_usable(self, found: Found) -> bool:
+        """The last finite loss was computed before its update, which may have spoilt the model."""
+        margin = self._margin(found.snapshot)
+        return margin > 0 or (margin == 0 and not has_bad_weights(found.path))
 
 
-def _epoch_in(saved: Any) -> int | None:
-    is_new = saved["updater/iterator:main/is_new_epoch"]
-    return int(saved["updater/iterator:main/epoch"]) if is_new else None
-
-
-def _log_of(run: StoredRun, tag: str, best: Point) -> set[float]:
-    """The elapsed times in the log that the run was made from, if its steps are iterations.
-
-    No other run has the same times, so a snapshot whose log ends with one of them is of this run.
-    """
-    name = suffix_of(run.folder.name) or DEFAULT_LOG_NAME
-    path = run.folder.with_name(name) if run.source is None else run.source.log
-    with contextlib.suppress(BadFileError, OSError, TypeError, OverflowError):
-        entries = read_entries(path)[0]
-        values = [each.get(tag, math.nan) for each in entries if each.get("iteration") == best.step]
-        if any(math.isclose(value, best.value, rel_tol=1e-6) for value in values):
-            return {each["elapsed_time"] for each in entries if "elapsed_time" in each}
-    return set()
+def _expected(costs: Curve, step: int) -> tuple[float, bool, int]:
+    """Lower is better. A step without a score gets the worse of those on either side of it."""
+    at = int(costs.steps.searchsorted(step))
+    if costs.steps[at : at + 1].tolist() == [step]:
+        return float(costs.values[at]), False, step
+    if at == 0:
+        return math.inf, True, -step
+    return float(costs.values[at - 1 : at + 1].max()), True, step

@@ -148,10 +148,8 @@ class Sweep:
             if best is not None:
                 row.best, row.best_step = best
                 search = self._runs[part.run.folder][1]
-                found = search.find(part, tag, best)
-                row.snapshot = str(found.path) if found else ""
-                if found and found.step != best.step:
-                    remarks.append(f"the snapshot is of step {found.step}, not the best")
+                row.snapshot, remark = search.find(part, tag, direction, row.sound_until)
+                remarks.append(remark)
         row.remark = "; ".join(filter(None, remarks))
         return row
 
