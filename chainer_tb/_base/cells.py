@@ -34,3 +34,10 @@ def cell(value: Any) -> str:
     # A spreadsheet runs such text as a formula, unless an apostrophe leads.
     risky = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
     return "'" + text if risky else text
+
+
+def escaped(text: str) -> str:
+    """Spells out control characters, and the bytes of a name that is not UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

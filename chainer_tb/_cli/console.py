@@ -11,7 +11,7 @@ import shutil
 import sys
 from typing import Callable, Iterable, TextIO
 
-from .._base.cells import cell
+from .._base.cells import cell, escaped
 from .._base.warnings import WarnOnce
 
 _BAR = 24
@@ -53,7 +53,7 @@ class Console:
         """In UTF-8, whatever the locale is."""
         self.clear()
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         try:
             csv.writer(sys.stdout).writerows(rows)
             sys.stdout.flush()
@@ -93,9 +93,3 @@ def printable(text: str, stream: TextIO | None = None) -> str:
     """Paths and keys may hold line ends, terminal escapes, and what the encoding lacks."""
     encoding = (stream or sys.stdout).encoding or "utf-8"
     return escaped(text).encode(encoding, "backslashreplace").decode(encoding)
-
-
-def escaped(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

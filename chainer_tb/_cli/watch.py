@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 
+from .._base.cells import escaped
 from .._base.warnings import WarnOnce
 from .._view.reading.news import News
 from .._view.reading.rows import Row
@@ -16,7 +17,7 @@ from .._view.reading.sweep import Sweep, Table
 from . import options
 from .columns import wrapped
 from .compare import guesses_of, lines_of
-from .console import Console, escaped, printable
+from .console import Console, printable
 from .notifier import URLS_VARIABLE, Notifier
 
 _NO_RUNS = "No runs yet. For a log with an unusual name, see --log-name"
