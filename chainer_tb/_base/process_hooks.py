@@ -6,9 +6,12 @@
 from __future__ import annotations
 
 import os
+import time
 import weakref
 from typing import Any, Callable, MutableMapping, TypeVar
 
+#: When the script imported the package, which is usually near its start.
+IMPORTED_AT = time.time()
 _FIRST_PROCESS = os.getpid()
 _Owner = TypeVar("_Owner")
 _after_fork: MutableMapping[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()

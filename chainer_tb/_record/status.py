@@ -13,7 +13,10 @@ from .._base import processes as _processes
 from .._base.files import remove, replacing
 from .._base.masking import masked_start
 from .._base.script_end import Ending, interruption
+from .dashboards.configuration import CONFIG_NAME
+from .own_code import checksums
 from .store.lock import BusyError
+from .tfevents.encoding import valid_text
 
 NAME = "status.chainer_tb.json"
 #: The status from the start, so a killed run keeps it.
@@ -32,6 +35,8 @@ class Status(NamedTuple):
     is_pruned: bool
     #: The process that is writing the run. It is empty in a copy of the folder.
     process: dict[str, Any]
+    #: The checksums of the user's code, for a run that has no config.json to hold them.
+    code: object
 
 
 def read(folder: Path) -> Status | None:
@@ -41,8 +46,10 @@ def read(folder: Path) -> Status | None:
         if saved["ended"] in _WORDS:
             is_original = saved.get("inodes") == [os.stat(folder).st_ino, stat.st_ino]
             process = saved.get("process", {}) if is_original else {}
-            error, is_pruned = str(saved.get("error", "")), bool(saved.get("pruned"))
-            return Status(saved["ended"], stat.st_mtime, error, is_pruned, process)
+            error, is_pruned = valid_text(str(saved.get("error", ""))), bool(saved.get("pruned"))
+            return Status(
+                saved["ended"], stat.st_mtime, error, is_pruned, process, saved.get("code")
+            )
     return None
 
 
@@ -112,6 +119,8 @@ def _write(folder: Path, saved: dict[str, Any]) -> None:
     # Removed first: a full disk must not leave the old word, and ext4 flushes on a replacement.
     path = folder / NAME
     remove(path)
+    if not os.path.exists(os.path.join(folder, CONFIG_NAME)):
+        saved["code"] = checksums()
     with contextlib.suppress(OSError), replacing(path, durable=False) as file:
         if "process" in saved:  # A copy has other inodes, and nobody is writing to it.
             saved["inodes"] = [os.stat(folder).st_ino, os.fstat(file.fileno()).st_ino]

@@ -1,4 +1,4 @@
-"""What a run was started from: the git commit and the library versions."""
+"""What a run was started from: the git commit, its own code and the library versions."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._base.masking import mask_settings
 from ..._base.version import __version__
+from ..own_code import checksums
 from .hparams import RECORDED
 
 
@@ -23,7 +24,8 @@ def describe(hparams: dict[str, Any]) -> dict[str, Any]:
     # Without hyperparameters of the user's, a run should not have to wait for git.
     folders = () if hparams.keys() == {RECORDED} else (_script_folder(), Path())
     repository = next(filter(_is_in_repository, folders), None)
-    return {"hparams": hparams, "git": repository and _git(repository), "versions": versions}
+    git = repository and _git(repository)
+    return {"hparams": hparams, "git": git, "code": checksums(), "versions": versions}
 
 
 def _is_in_repository(folder: Path) -> bool:

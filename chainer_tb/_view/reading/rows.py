@@ -70,6 +70,10 @@ class Row:
         }
 
     @property
+    def code(self) -> dict[str, str]:
+        return next((part.code for part in self.summaries if part.code), {})
+
+    @property
     def last_step(self) -> int | None:
         return max((each.last_step for each in self.tags.values()), default=None)
 

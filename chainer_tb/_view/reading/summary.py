@@ -52,6 +52,7 @@ class RunSummary:
         #: Where the whole records of the last file end.
         self._offset = 0
         self._config: object = None
+        self._code: object = None
         #: Any new point may show that what looked like a batch index was a retraining.
         self._is_unsettled = False
         #: The few that have been asked for.
@@ -74,6 +75,12 @@ class RunSummary:
             self.status = upgrade_status(self.status, self.points.pages[CRASH_PAGE][1])
         self._refresh_hparams()
 
+    @property
+    def code(self) -> dict[str, str]:
+        """The checksum of each of the user's modules."""
+        found = self._code or (self.status and self.status.code)
+        return {name: str(each) for name, each in found.items()} if isinstance(found, dict) else {}
+
     def curve(self, tag: str) -> Curve:
         """The first call for a tag reads the run again. From then on, its curve is kept."""
         if tag not in self._curves:
@@ -89,6 +96,7 @@ class RunSummary:
             return
         self._config, self.hparams = config, {}
         sections = {} if run.source or CONFIG_NAME not in names else sections_in(run.folder)
+        self._code = sections.get("code")
         with contextlib.suppress(RecursionError):
             if run.source:
                 self.hparams = dict(flatten(read_args(run.source.log, self._warn) or {}))

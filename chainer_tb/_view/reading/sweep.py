@@ -16,6 +16,7 @@ from ..._base.masking import learn_surroundings
 from ..._base.warnings import WarnOnce, listed
 from ..logfiles.discovery import LOG_NAMES
 from . import metrics
+from .code_versions import code_versions
 from .health import judge
 from .hparam_columns import hparam_columns
 from .rows import Row, rows_of
@@ -63,15 +64,11 @@ class Table(NamedTuple):
         return {name: [each.get(name) for each in runs] for name in hparam_columns(runs)}
 
     def columns(self) -> dict[str, list[Any]]:
-        """Of two with one name, the later column gets a prefix."""
-        columns = {name: [getattr(row, name) for row in self.rows] for name in FIRST_COLUMNS}
+        first = {name: [getattr(row, name) for row in self.rows] for name in FIRST_COLUMNS}
         last = {name: [getattr(row, name) for row in self.rows] for name in LAST_COLUMNS}
-        for prefix, more in ("hparams.", self.hparams()), ("run.", last):
-            for name, cells in more.items():
-                while name in columns:
-                    name = prefix + name
-                columns[name] = cells
-        return columns
+        codes = code_versions([row.code for row in self.rows])
+        code = {"code": codes} if len(set(codes) - {None}) > 1 else {}
+        return joined_columns(first, self.hparams(), {**code, **last})
 
 
 class Sweep:
@@ -152,6 +149,19 @@ class Sweep:
                 remarks.append(remark)
         row.remark = "; ".join(filter(None, remarks))
         return row
+
+
+def joined_columns(
+    first: dict[str, list[Any]], hparams: dict[str, list[Any]], last: dict[str, list[Any]]
+) -> dict[str, list[Any]]:
+    """Of two with one name, the later column gets a prefix."""
+    columns = dict(first)
+    for prefix, more in ("hparams.", hparams), ("run.", last):
+        for name, cells in more.items():
+            while name in columns:
+                name = prefix + name
+            columns[name] = cells
+    return columns
 
 
 def best_first(value: float | None, direction: str | None) -> tuple[int, float]:
