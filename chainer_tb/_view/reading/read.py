@@ -15,6 +15,7 @@ from ..._base.warnings import WarnOnce
 from ..logfiles.discovery import LOG_NAMES
 from .points import Points
 from .runs import StoredRun, check_exist, stored_runs
+from .setting_table import REPEATED, SettingTable, has_repeated_settings
 from .sweep import Progress, Sweep, Table
 
 if TYPE_CHECKING:
@@ -98,6 +99,7 @@ def compare(
     by: str | Iterable[str] | None = None,
     *,
     direction: str | None = None,
+    group: bool | str | Iterable[str] = False,
 ) -> pandas.DataFrame:
     """Ranks runs by the best value of one key, in a DataFrame with a row for each.
 
@@ -108,27 +110,42 @@ def compare(
     Args:
         paths: As for `read`.
         by: The key. By default a score on held-out data, such as validation accuracy, or else a
-            held-out loss, or else the training ones.
+            held-out loss, or else the training ones. A list gives one metric under several names.
         direction: ``"min"`` or ``"max"``. By default it follows from the name of the key.
+        group: True gives a row for each setting, best mean first, with the columns setting, runs,
+            mean, std, min, max and best_run. A list of names groups by those hyperparameters
+            alone. ``attrs["clear"]`` says whether the winner beats every other setting in Welch's
+            test, and ``attrs["verdict"]`` says so in a sentence.
 
     Example::
 
         winner = chainer_tb.compare("experiments").iloc[0]
         print(winner["run"], winner["best"], winner["snapshot"])
+        print(chainer_tb.compare("experiments", group=True).attrs["verdict"])
     """
     keys = _names(by, "by")
     if direction not in (None, "min", "max"):
         raise ValueError(f"direction must be 'min' or 'max', not {direction!r:.60}.")
-    given, pandas, warn = local_paths(paths, "paths"), import_extra("pandas"), WarnOnce()
-    table = rank(given, keys, direction, warn)
-    for option, guess in table.guesses.items():
+    names = [] if isinstance(group, (bool, np.bool_)) else _names(group, "group")
+    given, warn = local_paths(paths, "paths"), WarnOnce()
+    import_extra("pandas")
+    from .ranking_frame import Ranking
+
+    runs = rank(given, keys, direction, warn)
+    for option, guess in runs.guesses.items():
         warn(option, f"{guess} Choose with {_ARGUMENTS[option]}.")
-    types = {"last_step": "Int64", "best_step": "Int64", "best": float, "last": float}
-    columns = table.columns().items()
-    frame = pandas.DataFrame({k: pandas.Series(cells, dtype=types.get(k)) for k, cells in columns})
-    frame.attrs.update(
-        by=table.by if table.by[1:] else table.metric or None, direction=table.direction
-    )
+    if group:
+        settings = SettingTable(runs, names)
+        if settings.guess:
+            warn("group", settings.guess)
+        types: dict[str, Any] = dict.fromkeys(("mean", "std", "min", "max"), float)
+        frame = Ranking.of(settings.columns(), types, f"{settings.title}. {settings.verdict}")
+        frame.attrs.update(clear=settings.is_clear, verdict=settings.verdict)
+    else:
+        types = {"last_step": "Int64", "best_step": "Int64", "best": float, "last": float}
+        hint = f" {REPEATED} group=True ranks the settings." * has_repeated_settings(runs)
+        frame = Ranking.of(runs.columns(), types, f"{runs.title}.{hint}")
+    frame.attrs.update(by=runs.by if runs.by[1:] else runs.metric or None, direction=runs.direction)
     return frame
 
 
