@@ -1,0 +1,1 @@
+"""A comparison as files to hand over: a figure and a page."""
