@@ -13,6 +13,7 @@ import chainer_tb  # From Python 3.12, this has to come before chainer.
 import chainer
 import chainer.functions as F
 import chainer.links as L
+import numpy as np
 from chainer.training import extensions
 
 import devices
@@ -36,6 +37,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--out", default="result", help="the result folder")
     parser.add_argument("--epoch", type=int, default=10)
     parser.add_argument("--batchsize", type=int, default=100)
+    parser.add_argument("--seed", type=int, help="for the weights and the order of the digits")
     parser.add_argument("--resume", metavar="SNAPSHOT", help="continue from this snapshot")
     devices.add_argument(parser)
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder of IDX files")
@@ -50,6 +52,8 @@ def plain_trainer(args: argparse.Namespace) -> chainer.training.Trainer:
         mnist_data.download(args.data)
     train, test = mnist_data.from_idx(args.data) if args.data else mnist_data.bundled()
 
+    if args.seed is not None:
+        np.random.seed(args.seed)
     model = L.Classifier(MLP())
     device = devices.move(model, args.device)
     optimizer = chainer.optimizers.Adam().setup(model)

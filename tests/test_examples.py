@@ -170,3 +170,34 @@ def test_a_device_by_name_works_where_chainer_has_names(out, script):
         assert done.returncode == 2 and "no device names" in done.stderr
     else:
         assert done.returncode == 0 and steps(out / "tb", "main/loss") == [40]
+
+
+@pytest.mark.slow
+def test_one_command_judges_a_sweep_of_mnist_in_which_a_run_crashes(out):
+    script = f"""import contextlib, sys
+sys.path.insert(0, {str(EXAMPLES)!r})
+import train_mnist
+digits = train_mnist.mnist_data.bundled()
+train_mnist.mnist_data.bundled = lambda: digits
+for size in 200, 1000, 4000:
+    for seed in range(5):
+        sys.argv[1:] = f"--batchsize {{size}} --seed {{seed}} --epoch 2 --out".split()
+        sys.argv.append(f"{out}/b{{size}}/seed{{seed}}")
+        with contextlib.suppress(OSError):
+            train_mnist.main()
+"""
+    (out / "b200/seed3/snapshot_iter_20/snapshot_iter_20").mkdir(
+        parents=True
+    )  # It cannot be saved.
+    python("-c", script)
+    files = "--html", out / "page.html", "--plot", out / "figure.pdf"
+    lines = python("-m", "chainer_tb", "compare", out, "--group", *files).stdout.splitlines()
+    assert [line.split()[:2] for line in lines[2:5]] == [
+        ["b200", "5"],
+        ["b1000", "5"],
+        ["b4000", "5"],
+    ]
+    assert lines[5] == "b200: 1 failed (not in the mean)"
+    assert lines[6].startswith("b200 is the clear winner")
+    assert "<b>b200/seed3</b>: failed: " in (out / "page.html").read_text(encoding="utf-8")
+    assert (out / "figure.pdf").read_bytes().startswith(b"%PDF")

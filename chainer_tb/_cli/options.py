@@ -19,9 +19,9 @@ def path(text: str) -> Path:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
+def add_paths(parser: argparse.ArgumentParser, count: str = "+") -> None:
     text = "a log file, a result folder or a tree of them"
-    parser.add_argument("paths", nargs="+", type=path, metavar="PATH", help=text)
+    parser.add_argument("paths", nargs=count, type=path, metavar="PATH", help=text)
     text = f"a name or glob pattern of logs; may be repeated (default: {', '.join(LOG_NAMES)})"
     parser.add_argument("--log-name", action="append", metavar="NAME", help=text)
 
