@@ -153,3 +153,11 @@ def test_an_infinite_value_never_wins(out, key, infinity):
     table = chainer_tb.compare(out)
     assert list(table["run"]) == ["sound", "once", "only"]
     assert [row[3] for row in rows(table)[1:]] == [0.5, None]
+
+
+@pytest.mark.parametrize("other", [None, 0.5, -1, 2**64 - 1])
+def test_a_long_seed_stays_exact(out, other):
+    write(out / "a", {"loss": [1]}, seed=1700000000123456789)
+    write(out / "b", {"loss": [2]}, seed=other)
+    assert int(chainer_tb.compare(out).iloc[0]["seed"]) == 1700000000123456789
+    assert "1700000000123456789" in command("compare", out, "--csv")[1]
