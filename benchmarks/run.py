@@ -18,6 +18,7 @@ for name in sys.argv[1:] or [
     "converting",
     "growing",
     "reading",
+    "comparing",
     "regressions",
 ]:
     print(f"\n{name}")
