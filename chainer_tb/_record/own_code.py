@@ -19,13 +19,17 @@ _LIBRARIES = ("chainer_tb", "chainer", "chainermn", "chainerx", "cupy", "__mp_ma
 #: By name: what tells a module from its reload, and its checksum if it is the user's.
 _seen: dict[str, tuple[object, str | None]] = {}
 _own: set[str] = set()
+_module_count = 0
 
 
 def checksums() -> dict[str, str]:
     """By the name of the module. Each file is read once, as its module is."""
-    modules = sys.modules.copy()
-    for name in (modules.keys() - _seen.keys()) | (modules.keys() & _own):
-        module = modules[name]
+    global _module_count
+    new: set[str] = set()
+    if len(sys.modules) != _module_count:  # A script may open a writer each epoch.
+        _module_count, new = len(sys.modules), sys.modules.copy().keys() - _seen.keys()
+    for name in new | _own:
+        module = sys.modules.get(name)
         is_module = issubclass(type(module), types.ModuleType)
         # A lazy module must not load.
         known = object.__getattribute__(module, "__dict__") if is_module else {}
@@ -34,7 +38,7 @@ def checksums() -> dict[str, str]:
         if name not in _seen or (path and _seen[name][0] is not spec):
             _seen[name] = spec, _checksum(name, path)
             _own.update([name] if _seen[name][1] else [])
-    return {name: _seen[name][1] or "" for name in sorted(modules.keys() & _own)}
+    return {name: _seen[name][1] or "" for name in sorted(_own) if name in sys.modules}
 
 
 def _checksum(name: str, path: object) -> str | None:
