@@ -41,10 +41,11 @@ class Status(NamedTuple):
 
 def read(folder: Path) -> Status | None:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        with open(os.path.join(folder, NAME), "rb") as file:
+        with open(os.path.join(folder, NAME), "rb", buffering=0) as file:
             saved, stat = json.load(file), os.fstat(file.fileno())
         if saved["ended"] in _WORDS:
-            is_original = saved.get("inodes") == [os.stat(folder).st_ino, stat.st_ino]
+            inodes = saved.get("inodes")
+            is_original = inodes and inodes == [os.stat(folder).st_ino, stat.st_ino]
             process = saved.get("process", {}) if is_original else {}
             error, is_pruned = valid_text(str(saved.get("error", ""))), bool(saved.get("pruned"))
             return Status(

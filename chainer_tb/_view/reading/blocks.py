@@ -73,6 +73,8 @@ def _split(data: bytes) -> tuple[Array, int | None]:
     """The bounds of the whole records, and the next one's size unless its head is damaged."""
     starts, ends = _short_records(data if len(data) <= _BLOCK_BYTES else b"")
     # A payload may hold what looks like a record. Only those that follow each other count.
+    if len(starts) and (starts[0], ends[-1]) == (0, len(data)) and (ends[:-1] == starts[1:]).all():
+        return np.concatenate((starts[:1], ends)), OVERHEAD
     last_ones = np.flatnonzero(ends != np.append(starts[1:], -1))
     bounds, at = [np.zeros(1, np.int64)], 0
     while True:

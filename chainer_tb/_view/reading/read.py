@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
@@ -160,8 +161,14 @@ def rank(
     """Raises ValueError if there is no run, or if the runs lack the key."""
     check_exist(paths)
     sweep = Sweep(paths, warn, log_names)
-    sweep.refresh(progress)
-    table = sweep.table(by, direction)
+    was_collecting = gc.isenabled()
+    gc.disable()  # Reading makes many objects and no cycles, so looking for those only costs time.
+    try:
+        sweep.refresh(progress)
+        table = sweep.table(by, direction)
+    finally:
+        if was_collecting:
+            gc.enable()
     if table.problem or not table.rows:
         raise ValueError(table.problem or no_runs_in(paths, log_names))
     return table

@@ -71,7 +71,7 @@ class Row:
 
     @property
     def code(self) -> dict[str, str]:
-        return next((part.code for part in self.summaries if part.code), {})
+        return next(filter(None, (part.code for _, part in self.parts)), {})
 
     @property
     def last_step(self) -> int | None:

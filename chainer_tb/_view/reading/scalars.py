@@ -25,6 +25,8 @@ _FEWEST_BYTES = 500
 #: Bounds the work on events that have a length in common and nothing else.
 _MAX_LAYOUTS = 6
 _MAX_CACHED_BYTES = 1 << 23
+#: A step is written as digits of seven bits, the lowest first.
+_DIGIT_VALUES = np.int64(1) << 7 * np.arange(9, dtype=np.int64)
 
 
 class _Layout:
@@ -200,9 +202,7 @@ def _take(rows: Array, layout: _Layout) -> tuple[Array, Array, Array]:
     """The steps, the wall times and the rows of values, read as if every row had the layout."""
     varying = rows.take(layout.varying, 1)
     first_value = 8 + layout.step_size
-    steps = np.zeros(len(rows), np.int64)
-    for digit in range(layout.step_size):
-        steps |= (varying[:, 8 + digit] & 0x7F).astype(np.int64) << 7 * digit
+    steps = (varying[:, 8:first_value] & 0x7F).dot(_DIGIT_VALUES[: layout.step_size])
     values = varying[:, first_value:].copy().view("<" + layout.number_type)
     return steps, varying[:, :8].copy().view("<f8").ravel(), values
 

@@ -107,7 +107,8 @@ class SettingTable:
 
 
 def has_repeated_settings(runs: Table) -> bool:
-    groups = grouped(runs.rows).groups
+    """It is only for a hint, so in a large sweep it looks at the best runs alone."""
+    groups = grouped(runs.rows[:200]).groups
     return any(len(set(map(seed_of, group.rows))) > 1 for group in groups if len(group.rows) > 1)
 
 
