@@ -56,7 +56,7 @@ class SnapshotFiles:
     def __init__(self) -> None:
         self._opened: dict[Path, tuple[object, _Contents | None]] = {}
         #: For some event files: whether the events up to a position that was cut off are back.
-        self._are_back: tuple[list[str], dict[tuple[str, int], bool]] = [], {}
+        self._are_back: tuple[list[str], dict[tuple[str, int], bool]] = ([], {})
 
     def listed(self, run: StoredRun, order: Order) -> Iterator[Found]:
         """Best first. Of those that tie, the one that was listed last comes first."""
