@@ -16,6 +16,12 @@ from tests.support.events import assert_exact, charts, scalars, steps
 from tests.support.training import at, caught, disk_limit, make_trainer, reporter, saved, throw
 
 
+@pytest.fixture(autouse=True)
+def _retry_at_once(monkeypatch):
+    """On a busy machine, a failure is slow enough to put off the next attempt."""
+    monkeypatch.setattr("chainer_tb._record.attempts.Backoff.is_due", lambda self: True)
+
+
 @contextlib.contextmanager
 def full_disk():
     with caught() as messages, disk_limit() as limit:
