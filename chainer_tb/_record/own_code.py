@@ -19,15 +19,15 @@ _LIBRARIES = ("chainer_tb", "chainer", "chainermn", "chainerx", "cupy", "__mp_ma
 #: By name: what tells a module from its reload, and its checksum if it is the user's.
 _seen: dict[str, tuple[object, str | None]] = {}
 _own: set[str] = set()
-_module_count = 0
+#: All that were imported at the last call.
+_names: list[str] = []
 
 
 def checksums() -> dict[str, str]:
     """By the name of the module. Each file is read once, as its module is."""
-    global _module_count
-    new: set[str] = set()
-    if len(sys.modules) != _module_count:  # A script may open a writer each epoch.
-        _module_count, new = len(sys.modules), sys.modules.copy().keys() - _seen.keys()
+    names = list(sys.modules)
+    # A script may open a writer each epoch, and comparing lists is quicker than making sets.
+    new = set() if names == _names else set(names) - _seen.keys()
     for name in new | _own:
         module = sys.modules.get(name)
         is_module = issubclass(type(module), types.ModuleType)
@@ -38,6 +38,7 @@ def checksums() -> dict[str, str]:
         if name not in _seen or (path and _seen[name][0] is not spec):
             _seen[name] = spec, _checksum(name, path)
             _own.update([name] if _seen[name][1] else [])
+    _names[:] = names
     return {name: _seen[name][1] or "" for name in sorted(_own) if name in sys.modules}
 
 

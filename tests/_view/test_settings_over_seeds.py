@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import json
 import pickle
 import statistics
 
@@ -246,6 +247,22 @@ with chainer_tb.Writer("result/seed" + sys.argv[1]) as writer:
     for seed in "12":
         python(write_log(tmp_path / "train.py", script), seed, cwd=tmp_path)
     assert list(grouped(out)["mean"]) == [0.5, 1]
+
+
+def test_a_module_that_takes_the_place_of_another_has_its_checksum(tmp_path, out):
+    script = """import sys, chainer_tb
+for name in "abc":
+    __import__(name)
+    with chainer_tb.Writer("result/" + name) as writer:
+        writer.write({"loss": 1}, 1)
+    del sys.modules[name]
+"""
+    for name in "abc":
+        write_log(tmp_path / f"{name}.py", "")
+    python(write_log(tmp_path / "train.py", script), cwd=tmp_path)
+    for name in "abc":
+        saved = json.loads((out / name / "status.chainer_tb.json").read_text())
+        assert set(saved["code"]) == {"__main__", name}
 
 
 def test_a_notebook_says_what_the_table_is_ranked_by(out):
