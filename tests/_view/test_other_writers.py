@@ -1,5 +1,7 @@
 """The folders and the hyperparameters of tensorboardX, PyTorch, Keras and Lightning."""
 
+import sys
+
 import chainer_tb
 
 import pytest
@@ -97,3 +99,16 @@ def test_lightnings_file_is_read_exactly_and_runs_no_code(out):
     with caught() as messages:
         assert len(chainer_tb.compare(out)) == 2
     assert len(messages) == 1 and "hparams.yaml: line" in messages[0]
+
+
+@needs_hparams
+def test_a_long_seed_stays_exact_without_pyyaml(out, monkeypatch):
+    monkeypatch.setitem(sys.modules, "yaml", None)
+    for lr in 1, 2:
+        folder, seed = out / f"version_{lr}", 2**62 + lr
+        with tensorboardX.SummaryWriter(str(folder)) as writer:
+            writer.add_scalar("val/accuracy", 1 / lr, 1)
+            for summary in tensorboardX.summary.hparams({"seed": seed, "args/lr": lr}, {}):
+                writer.file_writer.add_summary(summary)
+        write_log(folder / "hparams.yaml", LIGHTNING.format(lr=lr, act="ReLU", seed=seed))
+    assert cells(chainer_tb.compare(out), "seed", "args/lr") == [[2**62 + 1, 1], [2**62 + 2, 2]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,34 @@ from ..._record.dashboards.hparams import plain_hparams
 LIGHTNING_NAME = "hparams.yaml"
 
 _MAX_YAML_BYTES = 1 << 20
+_LONG_INTEGER = re.compile(rb"^ *([\w.-]+): (-?[0-9]{16,40})\r?$", re.MULTILINE)
 
 
 def foreign_hparams(folder: Path, record: bytes, warn: WarnOnce) -> dict[str, Any]:
     """Lightning's file comes first, since the HParams record rounds long integers."""
-    path = folder / LIGHTNING_NAME
+    path, text = folder / LIGHTNING_NAME, b""
     try:
         if path.is_file():
             if path.stat().st_size > _MAX_YAML_BYTES:
                 raise ValueError(f"it is larger than the limit of {_MAX_YAML_BYTES:,} bytes")
-            found = parse_yaml(path.read_bytes(), has_objects=True)
+            text = path.read_bytes()
+            found = parse_yaml(text, has_objects=True)
             if found and isinstance(found, dict):
                 return plain_hparams(found)
     except (OSError, ValueError, RecursionError) as error:
         if not record:
             warn(path, f"No hyperparameters from {path}: {error}")
     with contextlib.suppress(DecodeError, ValueError):
-        return plain_hparams(_in_record(record))
+        return plain_hparams(_with_exact_integers(_in_record(record), text))
     return {}
+
+
+def _with_exact_integers(hparams: dict[str, Any], yaml: bytes) -> dict[str, Any]:
+    """Takes the digits that the record has rounded from Lightning's file, without PyYAML."""
+    exact = {(name.decode(), float(n)): int(n) for name, n in _LONG_INTEGER.findall(yaml)}
+    return {
+        name: exact.get((name.rpartition("/")[2], value), value) for name, value in hparams.items()
+    }
 
 
 def _in_record(content: bytes) -> dict[str, Any]:
