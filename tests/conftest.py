@@ -30,6 +30,12 @@ def _no_secrets_of_other_tests(monkeypatch):
     monkeypatch.setattr("chainer_tb._base.masking._surroundings", None)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _a_key_of_its_own(tmp_path_factory):
+    """The boards' tokens come from a key that is otherwise kept in the developer's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "result"

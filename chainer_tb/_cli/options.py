@@ -54,12 +54,15 @@ def add_server_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", type=_samples, action="append", metavar="KIND=N", help=text)
     text = "only print the URL"
     parser.add_argument("--no-browser", dest="browser", action="store_false", help=text)
+    text = "serve without a secret in the URL, to every user of the machine"
+    parser.add_argument("--no-token", dest="token", action="store_false", help=text)
 
 
 def server_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `launch`."""
     samples = {kind: count for group in args.samples or () for kind, count in group.items()}
-    return {"host": args.host, "port": args.port, "open_browser": args.browser, "samples": samples}
+    options = {name: getattr(args, name) for name in ("host", "port", "token")}
+    return {**options, "open_browser": args.browser, "samples": samples}
 
 
 def _samples(text: str) -> dict[str, int]:

@@ -38,5 +38,5 @@ def _view(args: argparse.Namespace, converter: Converter, console: Console) -> i
         console.result(found if count else f"There are no runs in {root} yet.")
         console.result(f"TensorBoard is at {server.url} (Ctrl-C stops it)")
         converter.follow(server._is_running)  # noqa: SLF001
-    console.problem("error", server.url, "TensorBoard has stopped")
+    console.problem("error", root, "TensorBoard has stopped")
     return 1

@@ -24,7 +24,7 @@ def busy_port():
 
 
 def url_in(output):
-    return eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/", output()))[0]
+    return eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/\w+/", output()))[0]
 
 
 @pytest.mark.slow
@@ -73,7 +73,9 @@ def test_view_says_how_many_runs_it_found_and_where_it_serves(out, names, first)
 )
 def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, ending):
     write_log(out / "log", entries(1, 2))
-    browser = write_log(tmp_path / "browser", f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    browser = write_log(
+        tmp_path / "browser", f'#!/bin/sh\ncat "${{1#file://}}" > {tmp_path}/opened\n'
+    )
     browser.chmod(0o755)
     flags = ["--no-browser"] * (ending == signal.SIGKILL)
     arguments = "-m", "chainer_tb", "view", out, "--port", 0, *flags
@@ -94,6 +96,7 @@ def test_view_converts_serves_follows_and_leaves_no_process(out, tmp_path, endin
             assert output().splitlines()[-1] == counts(converted=1)
         assert process.returncode == (-signal.SIGKILL if flags else 0)
         page = re.search(r"http\S+", output())[0]
-    assert [path.read_text().strip() for path in tmp_path.glob("opened")] == [page] * (not flags)
+    opened = [re.search('url=(.*)"', path.read_text())[1] for path in tmp_path.glob("opened")]
+    assert opened == [page] * (not flags)
     eventually(lambda: list(scratch.glob("chainer_tb*")), [])
     eventually(lambda: processes_naming(out), [])

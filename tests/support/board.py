@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 
@@ -81,6 +82,16 @@ class Board:
         request = {"experimentName": "", "allowedStatuses": statuses, "sliceSize": 100, **more}
         groups = self.get("plugin/hparams/session_groups", request).get("sessionGroups", [])
         return {group["name"]: group for group in groups}
+
+
+def get(url):
+    """The status and the body, also of a refusal."""
+    try:
+        with _direct.open(url, timeout=60) as response:
+            return response.status, response.read()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read()
 
 
 @contextlib.contextmanager

@@ -5,32 +5,51 @@ from __future__ import annotations
 import html
 import json
 import re
+import socket
 from typing import Any, Callable
 
 from absl import app
+from crc32c import crc32c
 from tensorboard import default, main_lib, program
 from tensorboard.backend import http_util
+from tensorboard.compat.tensorflow_stub import pywrap_tensorflow
 from tensorboard.plugins import base_plugin
 from tensorboard.plugins.projector import projector_plugin
 from werkzeug import wrappers
 
+from .access import Application, behind
 from .masked_data import MaskedData
 from .process import Setup
 from .runs_plugin import RunsPlugin
 
 
-def main(setup: Setup) -> None:
+def main(setup: dict[str, Any], listener: socket.socket) -> None:
     # Otherwise it reads the list of embeddings again only when a run is added.
     projector_plugin._latest_checkpoints_changed = lambda *arguments: True  # noqa: SLF001
+    # Without the data server, most of the loading would go to checksums in pure Python.
+    pywrap_tensorflow.crc32c = crc32c
     main_lib.global_init()
-    ours = _Additions(setup)
+    ours = _Additions(Setup(**setup), listener)
     board = program.TensorBoard([ours, *default.get_plugins()], server_class=ours.make_server)
     app.run(board.main, flags_parser=board.configure)
 
 
+class _Server(program.WerkzeugServer):  # type: ignore[misc]
+    """Serves on a socket that is already listening."""
+
+    def __init__(self, application: Application, flags: Any, listener: socket.socket) -> None:
+        self._listener = listener
+        super().__init__(application, flags)
+
+    def server_bind(self) -> None:
+        self.socket.close()  # type: ignore[has-type]
+        self.socket, self.server_address = self._listener, self._listener.getsockname()
+        self.server_name, self.server_port = self.server_address[:2]
+
+
 class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, setup: Setup, listener: socket.socket) -> None:
+        self._setup, self._listener = setup, listener
 
     def load(self, context: Any) -> RunsPlugin:
         # This loader comes first, so TensorBoard's own plugins get the stand-in.
@@ -57,7 +76,9 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
                 answer = http_util.Respond(wrappers.Request(environ), text, answer.mimetype)
             return answer(environ, start_response)
 
-        return program.create_port_scanning_werkzeug_server(application, flags)
+        # TensorBoard's own --path_prefix would go into a file that all users can read.
+        token = self._setup.token
+        return _Server(behind(token, application) if token else application, flags, self._listener)
 
     def _add_our_script(self, page: str) -> str:
         """It comes first, because TensorBoard reads its settings and its URL only once."""

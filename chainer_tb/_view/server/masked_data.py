@@ -28,6 +28,10 @@ class MaskedData:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._provider, name)
 
+    def __str__(self) -> str:
+        """TensorBoard shows this, to tell which of its loaders is in use."""
+        return str(self._provider)
+
     def list_tensors(self, *args: Any, **kwargs: Any) -> Any:
         """A run's hyperparameters are in the description of a tag."""
         runs = self._provider.list_tensors(*args, **kwargs)

@@ -14,31 +14,17 @@ from pathlib import Path
 from typing import IO, NamedTuple, Sequence
 
 from ..._base.process_hooks import after_fork
+from . import child
 
 _START_SECONDS = 120
 _STOP_SECONDS = 5
 
-# The end of stdin says that the owner has gone. Its process id cannot, because the Python of a
-# Windows venv is a launcher that stands between. A byte first says that it only wants a stop.
-_PROGRAM = """
-import json, os, shutil, signal, sys, threading, time
-sys.path = [folder for folder in sys.path if folder]
-home, scratch, setup = json.loads(sys.stdin.buffer.raw.readline())
-def watch():
-    if not os.read(0, 1):
-        shutil.rmtree(scratch, ignore_errors=True)
-    os.kill(os.getpid(), signal.SIGTERM)  # It tidies up, and its data server ends with it.
-    time.sleep(3)
-    os._exit(0)
-threading.Thread(target=watch, daemon=True).start()
-if home not in sys.path:
-    sys.path.insert(0, home)
-# tensorboardX 1.8 defines this message under TensorBoard's name, and protobuf allows only one.
-from tensorboard.plugins.mesh import plugin_data_pb2
-sys.modules["tensorboardX.proto.plugin_mesh_pb2"] = plugin_data_pb2
-from chainer_tb._view.server import board
-board.main(board.Setup(*setup))
-"""
+_ENVIRONMENT = {
+    # Otherwise its Google libraries may look for a cloud metadata server.
+    "NO_GCE_CHECK": "true",
+    # gRPC would ask `http_proxy` even for the data server.
+    "no_grpc_proxy": "localhost",
+}
 
 
 class Setup(NamedTuple):
@@ -49,6 +35,8 @@ class Setup(NamedTuple):
     root: str
     #: An open page loads itself again when this changes.
     version: str
+    #: It is empty if the board is open to all.
+    token: str
 
 
 class PortBusyError(RuntimeError):
@@ -56,24 +44,29 @@ class PortBusyError(RuntimeError):
 
 
 class Process:
-    """Starts TensorBoard with `flags`. If we are killed, it removes the folder `scratch`."""
+    """Starts TensorBoard with `flags`. If we are killed, it removes the folder `scratch`.
+
+    Attributes:
+        is_fast: Whether it loads through its data server, as far as that is up to us.
+    """
 
     #: A restart happens on a thread, and a worker that was forked meanwhile would keep its pipes.
     starting = threading.RLock()
 
-    def __init__(self, flags: Sequence[str], port: int, scratch: str, setup: Setup) -> None:
-        self._port = port
+    def __init__(
+        self, flags: Sequence[str], host: str, port: int, scratch: str, is_fast: bool, setup: Setup
+    ) -> None:
+        self._port, self.is_fast = port, is_fast
         self._url = self._last_said = ""
         self._answered = threading.Event()
         with Process.starting:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *flags, f"--port={port}"],
+                [sys.executable, child.__file__, *flags],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                # Otherwise its Google libraries may look for a cloud metadata server.
-                env={**os.environ, "NO_GCE_CHECK": "true"},
+                env={**os.environ, **_ENVIRONMENT},
                 # Interrupting a notebook cell should not stop the server.
                 start_new_session=True,
             )
@@ -82,16 +75,18 @@ class Process:
             after_fork(self._lifeline, lambda lifeline: lifeline.close())
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
-        # A list of folders may be too long for an argument.
-        first_line = json.dumps([str(Path(__file__).parents[3]), scratch, setup]) + "\n"
+        # Other users can see arguments, and a list of folders may be too long for one.
+        home = str(Path(__file__).parents[3])
+        first_line = json.dumps([home, scratch, host, port, is_fast, setup._asdict()]) + "\n"
         with contextlib.suppress(OSError):  # `wait_for_url` says why it has ended.
             self._lifeline.write(first_line.encode())
 
     def wait_for_url(self) -> str:
+        """It lacks the token."""
         self._answered.wait(_START_SECONDS)
         if self._url:
             return self._url
-        if "in use" in self._last_said:  # The wording depends on the version of Werkzeug.
+        if self._last_said == child.PORT_IN_USE:
             raise PortBusyError(f"Port {self._port} is in use. Choose another, or give none.")
         raise RuntimeError(f"TensorBoard did not start: {self._last_said or 'it gave no reason'}")
 
@@ -113,6 +108,7 @@ class Process:
             for line in output:
                 if not self._url and line.strip():
                     self._last_said = line.strip()
+                    self.is_fast &= self._last_said != child.NO_DATA_SERVER
                     found = re.match(r"TensorBoard \S+ at (http://\S+)", line)
                     if found:
                         self._url = found[1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import html
 import http.client
 import importlib.util
 import json
@@ -20,7 +21,9 @@ from typing import Iterable, Mapping, Sequence
 
 from ..._base.extras import how_to_install
 from ..._base.files import local_paths
-from ..._base.warnings import say
+from ..._base.warnings import WarnOnce, say
+from .access import token_for
+from .child import max_open_files
 from .process import PortBusyError, Process, Setup
 from .shelf import Change, Shelf
 
@@ -38,6 +41,10 @@ SAMPLES = {
 _PROJECTOR_SECONDS = 10
 #: The least time between restarts, as a multiple of the start-up time.
 _UPTIME = 3
+#: The data server gets this many files for its own use, and for runs that have only just begun.
+_SPARE_FILES = 100
+#: Without the data server, more bytes of events than this take long enough to be worth a message.
+_SLOW_BYTES = 10 << 20
 _REASONS = {
     Change.REMOVED: "because some of what it had read is gone, as after a resume. An open page "
     "comes back by itself.",
@@ -50,7 +57,7 @@ class Server:
     """A running TensorBoard, from `launch`.
 
     Attributes:
-        url: Where it serves. The page opens on the losses and scores, unsmoothed.
+        url: Where it serves. It includes the token, and ends in ``/``.
     """
 
     def __init__(
@@ -62,11 +69,18 @@ class Server:
         port: int | None,
         open_browser: bool,
         samples: Mapping[str, int] | None,
+        token: bool,
     ) -> None:
+        if token not in (True, False):
+            raise TypeError("token must be True or False. The token itself cannot be chosen.")
         counts = ",".join(f"{name}={count}" for name, count in check_samples(samples).items())
         if importlib.util.find_spec("tensorboard") is None:
             raise ImportError(how_to_install("tensorboard"))
         self.url = ""
+        #: The URL without the token, for messages that may end up in a log file.
+        self._address = ""
+        self._host, self._token = host, token_for(folders) if token else ""
+        self._warn = WarnOnce(say)
         self._version = uuid.uuid4().hex
         self._owner = os.getpid()
         self._process: Process | None = None
@@ -74,7 +88,7 @@ class Server:
         self._lock = threading.RLock()
         self._shelf = shelf = Shelf(folders, label)
         self._flags = [f"--logdir={shelf.logdir}", f"--window_title={shelf.root}"]
-        self._flags += [f"--host={host}", f"--samples_per_plugin={counts}"]
+        self._flags += [f"--samples_per_plugin={counts}"]
         atexit.register(self.close)
         try:
             shelf.update()
@@ -92,7 +106,7 @@ class Server:
         # Without a display, `webbrowser` would start a text browser that takes over the terminal.
         has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
         if open_browser and (has_display or sys.platform in ("darwin", "win32")):
-            threading.Thread(target=webbrowser.open, args=[self.url], daemon=True).start()
+            threading.Thread(target=self._open_browser, daemon=True).start()
 
     def close(self) -> None:
         """Stops the server. It is safe to call this twice."""
@@ -114,6 +128,24 @@ class Server:
     def __repr__(self) -> str:
         return f"<TensorBoard at {self.url}{'' if self._is_running() else ', closed'}>"
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the board itself."""
+        url = html.escape(self.url)
+        frame = f'<iframe src="{url}" title="TensorBoard" style="width:100%;height:800px;border:0">'
+        link = f'<a href="{url}" target="_blank" rel="noreferrer">Open in a tab of its own</a>'
+        return f"{frame}</iframe>{link}" if self._is_running() else None
+
+    def _open_browser(self) -> None:
+        """Other users can see the browser's arguments, so the token goes through a private file."""
+        if not self._token:
+            webbrowser.open(self.url)
+            return
+        page, url = self._shelf.scratch / ".open.html", html.escape(self.url)
+        with contextlib.suppress(OSError):
+            page.touch(0o600)
+            page.write_text(f'<meta http-equiv="refresh" content="0;url={url}">', "utf-8")
+            webbrowser.open(page.as_uri())
+
     def _is_running(self) -> bool:
         return not self._is_closed.is_set() and self._watcher.is_alive()
 
@@ -125,9 +157,26 @@ class Server:
             if self._process is not None:
                 self._process.stop()
             shelf = self._shelf
-            setup = Setup(list(map(str, shelf.folders)), str(shelf.root), self._version)
-            self._process = Process(self._flags, port, str(shelf.scratch), setup)
-        self.url = self._process.wait_for_url()
+            setup = Setup(
+                list(map(str, shelf.folders)), str(shelf.root), self._version, self._token
+            )
+            is_fast, scratch = not self._has_too_many_files(), str(shelf.scratch)
+            self._process = Process(self._flags, self._host, port, scratch, is_fast, setup)
+        self._address = self._process.wait_for_url()
+        self.url = self._address + (self._token and f"{self._token}/")
+        if not is_fast:
+            self._warn(
+                "files",
+                f"there are {len(shelf.file_sizes()):,} event files, and the system lets a process "
+                f"open {max_open_files():,} (ulimit -Hn). TensorBoard shows all runs, but through "
+                "its slower loader.",
+            )
+        elif not self._process.is_fast and sum(shelf.file_sizes()) > _SLOW_BYTES:
+            self._warn(
+                "slow",
+                "TensorBoard's fast loader cannot be kept from other users on this system, so the "
+                "curves load slowly. If you are its only user, give --no-token or token=False.",
+            )
         now = time.monotonic()
         self._restart_at = now + _UPTIME * (now - began)
         self._has_projector = False
@@ -147,21 +196,26 @@ class Server:
                     change = max(change, self._shelf.update())
                 # This may be a thread of the training process, and the tree may be large.
                 pause = max(1.0, 20 * (time.monotonic() - began))
-                if change is Change.FOLLOWED or began < self._restart_at:
+                is_over_limit = self._process.is_fast and self._has_too_many_files()
+                if (change is Change.FOLLOWED and not is_over_limit) or began < self._restart_at:
                     self._lacks_projector()
                     continue
                 if change is Change.REMOVED:
                     self._version = uuid.uuid4().hex
                 self._start(urllib.parse.urlsplit(self.url).port or 80)
                 # A mirror may replace files every minute, so only its first copy gets a message.
-                needs_message = change is Change.REMOVED or not has_copies
+                needs_message = change is Change.REMOVED or (change and not has_copies)
                 if needs_message and not self._is_closed.is_set():
-                    say(f"TensorBoard at {self.url} has restarted, {_REASONS[change]}")
+                    say(f"TensorBoard at {self._address} has restarted, {_REASONS[change]}")
                 change, has_copies = Change.FOLLOWED, has_copies or change is Change.COPIED
         except (OSError, RuntimeError) as error:
             if not self._is_closed.is_set():
-                say(f"TensorBoard at {self.url} has stopped: {error}")
+                say(f"TensorBoard at {self._address} has stopped: {error}")
                 self.close()
+
+    def _has_too_many_files(self) -> bool:
+        """The data server keeps them all open, and leaves out in silence what it cannot open."""
+        return len(self._shelf.file_sizes()) + _SPARE_FILES > max_open_files()
 
     def _lacks_projector(self) -> bool:
         """Asks. TensorBoard looks for embeddings only after it has answered that it has none."""
@@ -193,6 +247,7 @@ def launch(
     port: int | None = None,
     open_browser: bool = False,
     samples: Mapping[str, int] | None = None,
+    token: bool = True,
 ) -> Server:
     """Starts TensorBoard on the runs under `logdir`, which need not exist yet.
 
@@ -201,13 +256,15 @@ def launch(
 
     Args:
         logdir: A result folder, a tree of them, or a list of those.
-        host: The address to bind. TensorBoard has no login, so think before you widen it.
+        host: The address to bind. Nothing is encrypted, so think before you widen it.
         port: The port. By default 6006, or a free one if that is busy. 0 takes a free one.
         open_browser: Opens the first page, where there is a display.
         samples: How many steps of a tag to serve, by dashboard, such as ``{"images": 500}``.
+        token: Serves only under a secret path, which `url` includes. With False, every user of the
+            machine can open the board.
 
     Returns:
-        A handle with `url` and `close()`.
+        A handle with `url` and `close()`. As the result of a notebook's cell, it shows the board.
 
     Example::
 
@@ -216,4 +273,6 @@ def launch(
             trainer.run()
     """
     folders = local_paths(logdir, "logdir")
-    return Server(folders, host=host, port=port, open_browser=open_browser, samples=samples)
+    return Server(
+        folders, host=host, port=port, open_browser=open_browser, samples=samples, token=token
+    )

@@ -12,6 +12,7 @@ from typing import List, Sequence, Tuple
 
 from ..._base.files import Stamp, stamps_in
 from ..._record.dashboards.projector import PROJECTOR_CONFIG
+from ..._record.store.folder import CONFIG_SUFFIX, TRAINING, is_by
 from ..._record.store.set_aside import SET_ASIDE
 from ..logfiles.discovery import ListFolder
 from ..reading.folders import find_runs, name_outermost
@@ -25,7 +26,7 @@ class Change(enum.IntEnum):
 
     #: There are only new runs and appended bytes, which TensorBoard reads by itself.
     FOLLOWED = 0
-    #: A file was replaced by a copy that is no shorter. TensorBoard keeps the old one open.
+    #: A copy has replaced a file, which TensorBoard keeps open, or has added to an earlier one.
     COPIED = 1
     #: Points or runs have gone, or have new names. TensorBoard goes on showing the old ones.
     REMOVED = 2
@@ -51,6 +52,9 @@ class Shelf:
 
     def __len__(self) -> int:
         return len(self._files)
+
+    def file_sizes(self) -> list[int]:
+        return [stamp.size for files in self._files.values() for _, stamp in files]
 
     def has_embeddings(self) -> bool:
         return any(os.path.exists(folder / PROJECTOR_CONFIG) for folder in self._files)
@@ -105,4 +109,12 @@ def _change(before: _Files, now: _Files) -> Change:
     pairs = [(old, new) for (name, old), (same, new) in zip(before, now) if name == same]
     if len(pairs) < len(before) or any(old.size > new.size for old, new in pairs):
         return Change.REMOVED
-    return Change.FOLLOWED if all(old.inode == new.inode for old, new in pairs) else Change.COPIED
+    # We append only to the newest file, but a copy may fill them in any order.
+    ours = [pair for (name, _), pair in zip(before, pairs) if _is_our_history(name)]
+    is_filled = any(old.size != new.size for old, new in ours[:-1])
+    is_replaced = any(old.inode != new.inode for old, new in pairs)
+    return Change.COPIED if is_filled or is_replaced else Change.FOLLOWED
+
+
+def _is_our_history(name: str) -> bool:
+    return is_by(TRAINING, name) and not name.endswith(CONFIG_SUFFIX)
