@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,8 +29,10 @@ _MAX_MESSAGE = 1000
 
 class Status(NamedTuple):
     word: str
-    #: When it was written.
+    #: When it was written, by the clock of the file system.
     time: float
+    #: When an unfinished start began, by the writer's clock. It is 0 if that is not known.
+    began_at: float
     #: The type and the message of the exception that ended the run.
     error: str
     is_pruned: bool
@@ -48,9 +51,8 @@ def read(folder: Path) -> Status | None:
             is_original = inodes and inodes == [os.stat(folder).st_ino, stat.st_ino]
             process = saved.get("process", {}) if is_original else {}
             error, is_pruned = valid_text(str(saved.get("error", ""))), bool(saved.get("pruned"))
-            return Status(
-                saved["ended"], stat.st_mtime, error, is_pruned, process, saved.get("code")
-            )
+            times = stat.st_mtime, float(saved.get("began_at", 0))
+            return Status(saved["ended"], *times, error, is_pruned, process, saved.get("code"))
     return None
 
 
@@ -59,7 +61,8 @@ class Unfinished:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / NAME
-        _write(folder, {"ended": UNFINISHED, "process": _processes.this_process()})
+        process = _processes.this_process()
+        _write(folder, {"ended": UNFINISHED, "began_at": time.time(), "process": process})
         self._file: io.FileIO | None = None
         with contextlib.suppress(OSError):
             self._file = io.FileIO(str(self._path), "r+")

@@ -24,6 +24,7 @@ from tests.support.training import (
     age,
     at,
     caught,
+    clock_moved,
     dataset,
     forked,
     in_child,
@@ -44,7 +45,8 @@ def trial(out, *more, **options):
 
 
 def waiting_trial(out, ready):
-    trial(out, at(5, lambda: (ready(), time.sleep(600))))
+    with clock_moved(-610 if out.name == "hangs" else 0):
+        trial(out, at(5, lambda: (ready(), time.sleep(600))))
 
 
 def spoil(net, x, y):

@@ -9,6 +9,7 @@ import time
 import traceback
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import chainer_tb
 
@@ -214,9 +215,15 @@ def forked(action):
 
 
 def age(folder, seconds):
-    """Makes it look as if nothing in `folder` had been written for so long."""
+    """Sets back the times of the files in `folder`, as a file server with a late clock would."""
     for path in folder.glob("**/*"):
         os.utime(path, (time.time() - seconds,) * 2)
+
+
+def clock_moved(seconds):
+    """Moves the clock of this process, but not that of the file system."""
+    now = time.time
+    return mock.patch("time.time", lambda: now() + seconds)
 
 
 class TrialPruned(Exception):

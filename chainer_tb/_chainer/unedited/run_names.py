@@ -134,9 +134,10 @@ class FirstFreeFolder(FolderChoice):
         if found[3] not in (None, _host()):  # An earlier release named no host.
             return True
         process_id, started = launch = int(found[1]), int(found[2])
-        with contextlib.suppress(LookupError):
+        try:
             return launch == self._launch or _processes.find_here(process_id, started) is not None
-        return False
+        except LookupError as error:
+            return isinstance(error, _processes.HiddenError)
 
 
 def _host() -> str:

@@ -1,24 +1,21 @@
-"""How a run is doing. It says `running`, `stalled` or `killed` only after seeing the process."""
+"""How a run is doing. It says `running`, `stalled` or `killed` only on evidence of the process."""
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import math
 import time
-from typing import Any, Sequence
+from typing import Sequence
 
 import psutil
 
 from ..._base import processes as _processes
 from ..._base.masking import mask
-from ..._base.names import NON_FINITE_PAGE
 from ..._record import status
-from ..._record.values.text import unescape
-from .metrics import metrics_among
+from .divergence import blow_up_of, divergence_of
 from .rows import Row
 
-#: A stall is a silence of this many times the run's longest gap between two writes.
-_GAPS = 5
 #: The shortest stall in seconds: of an idle process, of one that has not yet written a number, and
 #: of one that uses the processor, as a first validation or a wait for a GPU does.
 _IDLE, _IDLE_AT_START, _BUSY = 60, 600, 3600
@@ -26,45 +23,66 @@ _IDLE, _IDLE_AT_START, _BUSY = 60, 600, 3600
 _SAMPLE, _IDLE_SHARE = 0.5, 0.03
 
 
+class _State(enum.Enum):
+    """What is known of a run's process."""
+
+    #: The run has ended, or this host cannot tell.
+    UNSEEN = enum.auto()
+    GONE = enum.auto()
+    #: Its id is in use, but this user may not look at the process.
+    HIDDEN = enum.auto()
+    BUSY = enum.auto()
+    IDLE = enum.auto()
+    #: As by Ctrl-Z.
+    STOPPED = enum.auto()
+
+
 def judge(rows: Sequence[Row]) -> None:
     """Sets the status of each row, its cause, and whether its process is alive."""
-    processes = [_process_of(row) for row in rows]
-    live = (pair for pair in zip(rows, processes) if isinstance(pair[1], psutil.Process))
-    idle = _idle_among([process for row, process in live if _is_silent(row, _IDLE)])
-    for row, process in zip(rows, processes):
-        row.status, row.cause = _progress(row, process, process in idle)
-        row.is_live, divergence = isinstance(process, psutil.Process), _divergence(row)
-        if divergence:
-            row.status, row.cause = "diverged", "; ".join(filter(None, (divergence, row.cause)))
+    found = [_process_of(row) for row in rows]
+    live = [pair for pair in zip(rows, found) if isinstance(pair[1], psutil.Process)]
+    at_rest = _at_rest([each for row, each in live if _is_silent(row, _IDLE) or _is_stopped(each)])
+    for row, process in zip(rows, found):
+        state = process if isinstance(process, _State) else at_rest.get(process, _State.BUSY)
+        row.status, row.cause = _progress(row, state)
+        row.is_live = state not in (_State.UNSEEN, _State.GONE)
+        divergence = divergence_of(row)
+        blow_up = "" if divergence else blow_up_of(row)
+        row.status, row.has_blown_up = "diverged" if divergence else row.status, bool(blow_up)
+        row.cause = "; ".join(filter(None, (divergence, row.cause, blow_up)))
 
 
-def _process_of(row: Row) -> psutil.Process | str | None:
-    """The live process, or "killed". None if the run has ended, or if this host cannot tell."""
+def _process_of(row: Row) -> psutil.Process | _State:
     saved = row.main.status
     if saved is None or saved.word != status.UNFINISHED:
-        return None
-    with contextlib.suppress(LookupError):
+        return _State.UNSEEN
+    try:
         process = _processes.find(saved.process)
-        if process is not None:
-            return process
-        row.main.refresh(row.main.run)  # It may have ended in order since it was read.
-        return "killed" if row.main.status == saved else _process_of(row)
-    return None
+    except LookupError as error:
+        return _State.HIDDEN if isinstance(error, _processes.HiddenError) else _State.UNSEEN
+    if process is not None:
+        return process
+    row.main.refresh(row.main.run)  # It may have ended in order since it was read.
+    return _State.GONE if row.main.status == saved else _process_of(row)
 
 
-def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
+def _progress(row: Row, state: _State) -> tuple[str, str]:
     saved, step = row.main.status, row.last_step
     if saved is not None and saved.is_pruned:
         return "pruned", f"pruned {_at('after', step)}"
     if saved is not None and saved.word != status.UNFINISHED:
         return saved.word, saved.error and mask(saved.error)  # Earlier releases did not mask it.
-    if process == "killed":
+    if state is _State.GONE:
         return "killed", f"killed {_at('after', step)}"
-    if process is None:
+    if state is _State.UNSEEN:
         return _unseen_progress(row)
-    silence = f"no write for {duration(_silence(row))}"
-    if _is_silent(row, (_IDLE if row.tags else _IDLE_AT_START) if is_idle else _BUSY):
-        work = "idle" if is_idle else "busy"
+    seconds = time.time() - row.active_at
+    silence = f"no write for {duration(seconds)}"
+    least = (_IDLE if row.tags else _IDLE_AT_START) if state is _State.IDLE else _BUSY
+    if state is _State.HIDDEN and _is_silent(row, least):
+        return "silent", f"last write {duration(seconds)} ago"
+    if state is _State.STOPPED or _is_silent(row, least):
+        work = state.name.lower()
         return "stalled", f"stalled {_at('after', step)}: {silence}, the process is {work}"
     is_late = _is_silent(row, _IDLE)
     return "running", f"running {_at('at', step)}" + (f", {silence}" if is_late else "")
@@ -72,72 +90,44 @@ def _progress(row: Row, process: Any, is_idle: bool) -> tuple[str, str]:
 
 def _unseen_progress(row: Row) -> tuple[str, str]:
     """For a run whose process we cannot see. It may be busy, so it gets a busy one's patience."""
-    saved = row.main.status
-    # Copying changes a file's time, but not that of its events.
-    times = [run.points.last_time for run in row.summaries if run.points is not None]
-    latest = max(filter(math.isfinite, times), default=saved.time if saved else None)
-    if latest is None:
-        return "unknown", ""
+    saved, latest = row.main.status, max(run.written_at for run in row.summaries)
+    if latest == -math.inf:
+        if saved is None:
+            return "unknown", ""
+        latest = saved.time
     silence = time.time() - latest
     word = "silent" if silence > _patience(row, _BUSY) else status.UNFINISHED
     return "unknown" if saved is None else word, f"last write {duration(silence)} ago"
 
 
-def _divergence(row: Row) -> str:
-    """Empty unless a total loss ends in NaN or Inf, or NonFiniteReport's page is the last word.
-
-    It also sets the row's `sound_until`.
-    """
-    page = row.main.points and row.main.points.pages.get(NON_FINITE_PAGE)
-    tags = row.tags
-    if not page and not any(each.non_finite for each in tags.values()):
-        return ""
-    metrics = metrics_among(tags)
-    judged = {tag: metric for tag, metric in metrics.items() if metric.is_loss} or metrics
-    fewest = min((metric.qualifiers for metric in judged.values()), default=0)
-    found, finite_until = [], -1
-    for tag, metric in judged.items():
-        each = tags[tag]
-        is_training_loss = metric.is_training and metric.is_loss
-        # A part may have no examples, and an agent's running average starts as NaN.
-        if each.non_finite is None:
-            finite_until = max(finite_until, each.last_step if is_training_loss else -1)
-        elif metric.qualifiers == fewest and (
-            each.finite_until is not None or (is_training_loss and "average" not in tag)
-        ):
-            found.append((each.non_finite.step, tag, each.non_finite.value))
-            row.sound_until[tag] = -1 if each.finite_until is None else each.finite_until
-    if page and (found or finite_until < page[0]):
-        row.sound_until[NON_FINITE_PAGE] = page[0] - 1
-        cause = mask((unescape(page[1]) or "?").splitlines()[0])
-        return f"diverged at step {page[0]}: {cause}"
-    return "diverged at step {}: {} is {}".format(*min(found)) if found else ""
-
-
-def _silence(row: Row) -> float:
-    started = row.main.status.time if row.main.status else 0.0
-    return time.time() - max(started, *(run.changed_at for run in row.summaries))
-
-
 def _is_silent(row: Row, least: float) -> bool:
-    return _silence(row) > _patience(row, least)
+    return time.time() - row.active_at > _patience(row, least)
 
 
 def _patience(row: Row, least: float) -> float:
+    """A long gap counts for less than a short one, since it may have been a night asleep."""
     gap = max(run.points.longest_gap if run.points else 0.0 for run in row.summaries)
-    return max(least, _GAPS * gap)
+    return max(least, min(5 * gap, 2 * gap + _BUSY))
 
 
-def _idle_among(processes: list[psutil.Process]) -> list[psutil.Process]:
+def _is_stopped(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    return False
+
+
+def _at_rest(processes: list[psutil.Process]) -> dict[psutil.Process, _State]:
+    """Those that do no work, and have no child that does."""
+
     def used(process: psutil.Process) -> float:
         with contextlib.suppress(psutil.Error):
-            return float(sum(process.cpu_times()[:2]))
+            return _processes.seconds_used(process)
         return math.nan
 
-    before = list(map(used, processes))
+    before = {each: used(each) for each in processes}
     time.sleep(_SAMPLE if processes else 0)
-    most = _IDLE_SHARE * _SAMPLE
-    return [each for each, first in zip(processes, before) if used(each) - first < most]
+    idle = (each for each, first in before.items() if used(each) - first < _IDLE_SHARE * _SAMPLE)
+    return {each: _State.STOPPED if _is_stopped(each) else _State.IDLE for each in idle}
 
 
 def _at(word: str, step: int | None) -> str:

@@ -40,6 +40,8 @@ class Row:
     status: str = "unknown"
     cause: str = ""
     is_live: bool = False
+    #: Its loss is finite, but has grown out of all proportion.
+    has_blown_up: bool = False
     #: For each sign of divergence, its tag and the last step that is known to be before it.
     sound_until: dict[str, int] = dataclasses.field(default_factory=dict)
     #: The folder and the tag that it is ranked by.
@@ -89,7 +91,14 @@ class Row:
 
     @property
     def is_in_trouble(self) -> bool:
-        return self.status in ("failed", "diverged", "stalled", "killed", "silent")
+        troubles = "failed", "diverged", "stalled", "killed", "silent"
+        return self.status in troubles or self.has_blown_up
+
+    @property
+    def active_at(self) -> float:
+        """When it last started or wrote. A file server's clock may be late, so ours counts too."""
+        started = self.main.status.time if self.main.status else 0.0
+        return max(started, *(max(run.changed_at, run.written_at) for run in self.summaries))
 
     @property
     def is_cut_short(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import time
 from typing import Any, Iterable
 
 import numpy as np
@@ -25,6 +26,8 @@ from .runs import StoredRun
 from .tag_summary import TagSummary
 
 _ALL = Selection(None)
+#: By this many seconds, the clock of another machine may be ahead.
+_CLOCK_ERROR = 3600
 
 
 class RunSummary:
@@ -35,7 +38,7 @@ class RunSummary:
         retrained: The tags that have points from before a retraining.
         began_at: The wall time of the earliest point.
         version: Rises whenever the points change.
-        changed_at: The latest time of change of the run's files.
+        changed_at: The latest time of change of the run's files, by the file system's clock.
     """
 
     run: StoredRun
@@ -80,6 +83,14 @@ class RunSummary:
         """The checksum of each of the user's modules."""
         found = self._code or (self.status and self.status.code)
         return {name: str(each) for name, each in found.items()} if isinstance(found, dict) else {}
+
+    @property
+    def written_at(self) -> float:
+        """When it last started or wrote, by the writer's clock, which a copy does not change."""
+        times = self.points.last_time if self.points else 0, self.status and self.status.began_at
+        # A script may give its events any time that it likes.
+        limit = time.time() + _CLOCK_ERROR
+        return max((each for each in times if each and each < limit), default=-math.inf)
 
     def curve(self, tag: str) -> Curve:
         """The first call for a tag reads the run again. From then on, its curve is kept."""
