@@ -1,15 +1,13 @@
-"""Sends lines of news through Apprise. A URL holds a secret, so no message ever shows one."""
+"""Decides when news is sent, and when a failed delivery is tried again."""
 
 from __future__ import annotations
 
-import contextlib
-import logging
 import os
 import re
 import time
 from typing import Callable, Sequence
 
-from .._base.extras import import_extra
+from .recipients import Alert, Recipient, recipients_of
 
 #: Holds URLs, with spaces between them. They are used if `--notify` gives none.
 URLS_VARIABLE = "CHAINER_TB_NOTIFY"
@@ -20,36 +18,6 @@ _FIRST_RETRY, _MAX_RETRY = 5, 300
 _MARKUP = re.compile(r"[@!#](?=[^\s>]*(?:>|\|))|@(?=everyone|here|channel|all\b)|<\s*\w+:")
 
 
-class _Recipient:
-    def __init__(self, url: str, name: str) -> None:
-        self.name = name
-        self.lines: list[str] = []
-        self.retry_at, self.wait = 0.0, _FIRST_RETRY
-        self._client = import_extra("apprise").Apprise()
-        logging.getLogger("apprise").disabled = True  # It logs URLs.
-        is_valid = False
-        with contextlib.suppress(Exception):
-            is_valid = self._client.add(url)
-        if not is_valid:
-            raise ValueError(
-                f"{self.name} is not a URL that Apprise can use. It looks like "
-                "slack://TOKEN_A/TOKEN_B/TOKEN_C or mailto://user:password@example.com."
-            )
-
-    def send(self) -> bool:
-        """Sends the lines as one message, with as many as the service takes."""
-        room = min(service.body_maxlen for service in self._client)
-        lines = self.lines[:]
-        while len(lines) > 1 and len("\n".join(lines)) > room - 50:
-            lines.pop()
-        left_out = len(self.lines) - len(lines)
-        body = "\n".join(lines) + (f"\nand {left_out} more" if left_out else "")
-        with contextlib.suppress(Exception):
-            if self._client.notify(body[:room], "chainer-tb", body_format="text"):
-                self.lines, self.wait = [], _FIRST_RETRY
-        return not self.lines
-
-
 class Notifier:
     """Raises ValueError for a wrong URL."""
 
@@ -57,15 +25,19 @@ class Notifier:
         self._warn = warn
         source = "--notify" if urls else URLS_VARIABLE
         numbered = enumerate(urls or os.environ.get(URLS_VARIABLE, "").split(), 1)
-        self._recipients = [_Recipient(url, f"{source} number {n}") for n, url in numbered]
+        self._recipients = [
+            each for n, url in numbered for each in recipients_of(url, f"{source} number {n}")
+        ]
+        #: For those whose last delivery failed: when to try again, and the wait after that.
+        self._retries: dict[Recipient, tuple[float, int]] = {}
         self._first_at: float | None = None
         self._last_at = 0.0
 
-    def add(self, line: str) -> None:
+    def add(self, text: str, is_trouble: bool) -> None:
         self._last_at = time.monotonic()
         self._first_at = self._first_at or self._last_at
         for each in self._recipients:
-            each.lines.append(_MARKUP.sub("\\g<0>\u200b", line))
+            each.lines.append(Alert(_MARKUP.sub("\\g<0>\u200b", text), is_trouble))
 
     def send(self, is_last_call: bool = False) -> None:
         """Sends what is due. What cannot be delivered waits for a later call."""
@@ -75,7 +47,12 @@ class Notifier:
             return
         self._first_at = None
         for each in self._recipients:
-            if each.lines and (is_last_call or now >= each.retry_at) and not each.send():
-                plan = "It is lost" if is_last_call else f"It is tried again in {each.wait} s"
-                self._warn(f"A message to {each.name} was not delivered. {plan}.")
-                each.retry_at, each.wait = now + each.wait, min(2 * each.wait, _MAX_RETRY)
+            retry_at, wait = self._retries.get(each, (now, _FIRST_RETRY))
+            if now < retry_at and not is_last_call:
+                continue
+            reason = each.send()
+            self._retries.pop(each, None)
+            if reason:
+                plan = "It is lost" if is_last_call else f"It is tried again in {wait} s"
+                self._warn(f"A message to {each.name} was not delivered: {reason}. {plan}.")
+                self._retries[each] = now + wait, min(2 * wait, _MAX_RETRY)

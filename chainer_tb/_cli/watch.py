@@ -62,7 +62,7 @@ def _watch(args: argparse.Namespace, console: Console) -> None:
                 for row in changed:
                     print(printable(_line(row, table)), flush=True)
             for row in ended:
-                notifier.add(escaped(_line(row, table)))
+                notifier.add(escaped(_line(row, table)), row.is_in_trouble)
             notifier.send()
             time.sleep(sweep.pause)
     finally:

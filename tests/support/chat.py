@@ -9,9 +9,9 @@ SECRET = "s3cr3t"
 
 
 @contextlib.contextmanager
-def service(refusals=0):
+def service(refusals=0, status=500):
     """Yields an Apprise URL, and the list of the messages that arrive."""
-    messages, statuses = [], [500] * refusals
+    messages, statuses = [], [status] * refusals
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
