@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import shlex
 import shutil
 import subprocess
@@ -71,12 +72,14 @@ def test_a_laptop_follows_a_kill_and_a_resume_and_ctrl_c_stops_both_ends(ssh, tm
     job, near, far = tmp_path / "cluster" / "experiments" / "job", free_port(), free_port()
     line = recipe("A job on a cluster", "sh")[0].replace("6006", str(near), 1)
     words = ssh + shlex.split(line.replace("6006 ", f"{far} "))[1:]
-    url = f"http://127.0.0.1:{near}/"
     assert in_child(
         lambda: train(job, 20, chainer_tb.TensorboardReport(), at(9, sigkill), snapshot=4)
     )
     keyboard, terminal = pty.openpty()
-    with ended(subprocess.Popen(words, stdin=terminal)) as client:
+    with ended(subprocess.Popen(words, stdin=terminal, stdout=subprocess.PIPE)) as client:
+        links = (re.search(rb"http://\S+", line) for line in client.stdout)
+        # Both ends are on this machine, so they cannot have the same port as in the recipe.
+        url = next(filter(None, links))[0].decode().replace(f":{far}/", f":{near}/")
         eventually(lambda: Board(url).scalars("job"), scalars(job / "tb"))
         with browser_for(url) as open_page:
             banner = open_page("").locator("#chainer-tb-banner:visible span")

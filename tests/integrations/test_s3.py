@@ -1,23 +1,39 @@
 """The manual's recipe for a mirror, with rclone and an S3 server on loopback."""
 
 import os
+import shutil
 import subprocess
 import threading
+import time
+from pathlib import Path
 
 import chainer_tb
 
+import chainer
 import pytest
+from chainer.training import extensions
 
 from tests.support.board import Board, eventually, free_port, wait_for_port
 from tests.support.command import running
-from tests.support.events import scalars
+from tests.support.events import assert_exact, scalars, steps
 from tests.support.manual import recipe
-from tests.support.training import at, in_child, sigkill, train
+from tests.support.training import (
+    at,
+    forked,
+    in_child,
+    log_of,
+    make_trainer,
+    reporter,
+    sigkill,
+    train,
+)
+
+SEND, FETCH, WATCH = range(3)
 
 
 @pytest.fixture
-def mirror(tmp_path):
-    """A function that runs both commands of the recipe, in `cluster` and then in `laptop`."""
+def run_on(tmp_path):
+    """A function that runs a sample of the recipe, in the folder that stands for a machine."""
     port = free_port()
     (tmp_path / "rclone.conf").write_text(
         f"[s3]\ntype = s3\nprovider = Other\nendpoint = http://127.0.0.1:{port}\n"
@@ -25,14 +41,57 @@ def mirror(tmp_path):
     )
     environment = {"PATH": os.environ["PATH"], "RCLONE_CONFIG": str(tmp_path / "rclone.conf")}
 
-    def copy():
-        for line, machine in zip(recipe("A job mirrored", "sh"), ("cluster", "laptop")):
-            (tmp_path / machine).mkdir(exist_ok=True)
-            subprocess.run(line, shell=True, cwd=tmp_path / machine, env=environment, check=True)
+    def run(machine, sample, before=""):
+        (tmp_path / machine).mkdir(exist_ok=True)
+        script = before + recipe("A job mirrored", "sh")[sample]
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path / machine, env=environment, check=True)
 
     with running("-m", "moto.server", "--host", "127.0.0.1", "--port", port):
         wait_for_port(port)
-        yield copy
+        yield run
+
+
+@pytest.fixture
+def mirror(run_on):
+    return lambda: (run_on("cluster", SEND), run_on("laptop", WATCH))
+
+
+@pytest.mark.parametrize("name", ["snapshot_iter_{.updater.iteration}", "snapshot_latest"])
+def test_a_new_machine_goes_on_exactly_though_the_job_overtook_the_copy(run_on, tmp_path, name):
+    def job(machine, *more):
+        texts = reporter(lambda step: {"text": chainer_tb.Text(step)})
+        snapshot = extensions.snapshot(filename=name)
+        out = tmp_path / machine / "experiments" / "job"
+        trainer = make_trainer(out, 20, chainer_tb.TensorboardReport(), texts, *more)
+        trainer.extend(snapshot, trigger=(4, "iteration"))
+        return trainer
+
+    def first_machine(ready):
+        pause = at(9, lambda: (ready(), eventually((tmp_path / "events sent").exists)))
+        stop = at(14, lambda: ((tmp_path / "trained on").touch(), time.sleep(600)))
+        job("first", pause, stop).run()
+
+    # Between the copy of the events and that of the snapshots, the job takes another snapshot.
+    slowly = """rclone() {
+        command rclone "$@"; touch "../events sent"
+        until [ -e "../trained on" ]; do sleep 0.1; done
+    }
+    """
+    with forked(first_machine):
+        run_on("first", SEND, slowly)
+    shutil.rmtree(tmp_path / "first")
+    run_on("second", FETCH)
+    trainer = job("second")
+    latest = max(Path(trainer.out).glob("snapshot_*"), key=lambda path: path.stat().st_mtime)
+    chainer.serializers.load_npz(latest, trainer)
+    assert trainer.updater.iteration == 8
+    trainer.run()
+    run_on("second", SEND)
+    run_on("laptop", WATCH)
+    for machine in "second", "laptop":
+        run = tmp_path / machine / "experiments" / "job" / "tb"
+        assert_exact(run, log_of(trainer))
+        assert steps(run, "text") == steps(run, "main/loss") == list(range(1, 21))
 
 
 def test_the_board_of_a_mirror_follows_a_kill_and_a_resume(mirror, tmp_path):

@@ -15,7 +15,9 @@ from .rewinding import Position
 from .set_aside import pieces_of
 
 #: This many of the newest files stay open, so that they can be saved if the folder is deleted.
-_MAX_OPEN_FILES = 10
+_MAX_OPEN_FILES = 32
+#: A mirror sends a changed file whole, so a file ends with the write that takes it past this size.
+FILE_BYTES = 8 << 20
 
 
 class Appender:
@@ -79,6 +81,11 @@ class Appender:
             self._lengths[self._file_id], self.written = self._end, self.written + size
         if step > self._highest:
             self._highest = step
+        if self._end >= FILE_BYTES and size:
+            # Not at the next write, because a reader takes a gap between files for a restart.
+            self.end_file()
+            with contextlib.suppress(OSError):  # The data is written, and the next write retries.
+                self._start_file(b"")
 
     def sync(self) -> None:
         """Makes what was written survive a power cut."""

@@ -34,7 +34,7 @@ def main(setup: dict[str, Any], listener: socket.socket) -> None:
     app.run(board.main, flags_parser=board.configure)
 
 
-class _Server(program.WerkzeugServer):  # type: ignore[misc]
+class _HttpServer(program.WerkzeugServer):  # type: ignore[misc]
     """Serves on a socket that is already listening."""
 
     def __init__(self, application: Application, flags: Any, listener: socket.socket) -> None:
@@ -78,7 +78,9 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
 
         # TensorBoard's own --path_prefix would go into a file that all users can read.
         token = self._setup.token
-        return _Server(behind(token, application) if token else application, flags, self._listener)
+        return _HttpServer(
+            behind(token, application) if token else application, flags, self._listener
+        )
 
     def _add_our_script(self, page: str) -> str:
         """It comes first, because TensorBoard reads its settings and its URL only once."""
