@@ -14,7 +14,7 @@ import types
 from .._base.process_hooks import IMPORTED_AT
 
 #: An editable install of these lies outside site-packages.
-_LIBRARIES = ("chainer_tb", "chainer", "chainermn", "chainerx", "cupy", "__mp_main__")
+_LIBRARIES = ("chainer_tb", "chainer", "chainermn", "chainerx", "cupy")
 
 #: By name: what tells a module from its reload, and its checksum if it is the user's.
 _seen: dict[str, tuple[object, str | None]] = {}
@@ -42,11 +42,16 @@ def checksums() -> dict[str, str]:
     return {name: _seen[name][1] or "" for name in sorted(_own) if name in sys.modules}
 
 
+def is_own(module: str, path: str) -> bool:
+    """Whether a module and its file are the user's, and no library's."""
+    is_source = module == "__main__" or path.endswith(".py")
+    is_installed = "-packages" + os.sep in path or path.startswith(_installed_folders())
+    return is_source and not is_installed and module.partition(".")[0] not in _LIBRARIES
+
+
 def _checksum(name: str, path: object) -> str | None:
-    if not isinstance(path, str) or name.partition(".")[0] in _LIBRARIES:
-        return None
-    is_source = name == "__main__" or path.endswith(".py")
-    if not is_source or "-packages" + os.sep in path or path.startswith(_installed_folders()):
+    # `multiprocessing` gives the script this second name.
+    if not isinstance(path, str) or name == "__mp_main__" or not is_own(name, path):
         return None
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
         checksum = hashlib.sha256(file.read().replace(b"\r\n", b"\n")).hexdigest()[:12]

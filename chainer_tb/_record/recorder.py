@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from .._base.masking import learn_surroundings
+from .._base.names import CRASH_PAGE
 from .._base.process_hooks import after_fork
 from .._base.script_end import Ending, at_exit, watch
 from .._base.warnings import WarnOnce
 from . import status
 from .attempts import DONE, RUNNING, Attempts, UnfinishedError, warn_of_failure
+from .crash_page import add_crash_page, has_only_crash_page
 from .dashboards import environment
 from .dashboards.charts import Charts, ChartsArgument, Drawn
 from .dashboards.configuration import Configuration, hparams_in
@@ -240,6 +242,17 @@ class Recorder:
                     self._suspended.suspend()
                 self._close_run()
 
+    def fail_closed_run(self, error: BaseException, first: Configuration | None = None) -> None:
+        """Opens the folder only for its status and crash page. A new run gets `first` as well."""
+        with contextlib.suppress(OSError, BusyError, UnfinishedError):  # noqa: SIM117
+            with contextlib.closing(Run(self.folder, self._charts, self._warn)) as run:
+                status.end(self.folder, Ending(error))
+                if not run.restore(None, first or None):
+                    run.recount(for_loop=True)
+                if CRASH_PAGE in run.tags.reported:
+                    run.drop(lambda key, step: key == CRASH_PAGE)
+                add_crash_page(run, error)
+
     def _close_at_exit(self, ending: Ending) -> None:
         """A Trainer on a daemon thread may still be running, and then it has not finished."""
         if self._run is not None or self._pending.has_items:
@@ -254,11 +267,10 @@ class Recorder:
 
     def _note_early_failure(self, error: BaseException) -> None:
         """A start that never wrote has a status too, unless the folder is another run's."""
-        with contextlib.suppress(OSError, BusyError):
-            if is_unused(self.folder) and (status.is_failure(error) or status.is_pruning(error)):
-                with contextlib.closing(Run(self.folder, self._charts, self._warn)) as run:
-                    status.end(self.folder, Ending(error))
-                    run.configure(self._configured(), self._charts)
+        with contextlib.suppress(OSError):
+            is_free = is_unused(self.folder) or has_only_crash_page(self.folder)
+            if is_free and (status.is_failure(error) or status.is_pruning(error)):
+                self.fail_closed_run(error, self._configured())
 
     def _on_failure(self, error: Exception) -> None:
         if self._stage is _NEW and isinstance(error, BusyError):

@@ -88,10 +88,10 @@ def end(folder: Path, ending: Ending) -> None:
     elif is_pruning(error):
         _write(folder, {"ended": "interrupted", "pruned": True})
     elif is_crash(error):
-        _write(folder, {"ended": "failed", "error": _describe(error)})
+        _write(folder, {"ended": "failed", "error": describe(error)})
     else:
         cause = interruption(error) if isinstance(error, SystemExit) else None
-        _write(folder, {"ended": "interrupted", "error": _describe(cause or error)})
+        _write(folder, {"ended": "interrupted", "error": describe(cause or error)})
 
 
 def is_crash(error: BaseException | None) -> bool:
@@ -112,7 +112,7 @@ def is_pruning(error: BaseException) -> bool:
     return ("optuna", "TrialPruned") in classes
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     message = ""
     with contextlib.suppress(Exception):
         message = masked_start(str(error).strip(), _MAX_MESSAGE)

@@ -7,9 +7,11 @@ import math
 import time
 from typing import Callable, Iterable
 
+from .._base.names import CRASH_PAGE
 from .._base.script_end import Ending
 from .._base.warnings import WarnOnce
 from . import restarts, status
+from .crash_page import add_crash_page
 from .dashboards.configuration import Configuration
 from .open_run import Run
 from .policy import Policy, Write
@@ -133,8 +135,14 @@ class StepPolicy(Policy):
     def end_training(self, run: Run, ending: Ending) -> None:
         """Writes the status if this start has trained. The run stays open for other writers."""
         if self._is_training:
+            self.note_crash(run, ending.error)
             self._is_training = self._has_status = False
             run.end_status(ending)
+
+    def note_crash(self, run: Run, error: BaseException | None) -> None:
+        """Writes the crash page, if the run's status is this start's to write."""
+        if self._has_status:
+            add_crash_page(run, error)
 
     def has_continued(self) -> bool:
         """Whether this start has trained, and went on from the last step of an earlier one."""
@@ -170,6 +178,8 @@ class StepPolicy(Policy):
         """A start that only adds a score leaves the run's status as it is."""
         run.begin_status()
         self._is_training = self._has_status = True
+        if self._rule.cut(CRASH_PAGE, 0):
+            self.flush(run)
 
     def _next_step(self, run: Run, key: str) -> int:
         """An automatic step does not tell where the loop went back to, so it is not waited for."""

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
+from .._base.names import CRASH_PAGE
 from .._base.numbers import MAX_STEP
 from .._base.tag_words import held_out_words
 from .tags import Tag
@@ -49,7 +50,8 @@ class StepRule:
         #: A key is frequent if it has more points than this.
         self._threshold = max(1, max((tag.count for tag in tags.values()), default=0) / 2)
         frequent = {key for key, tag in tags.items() if tag.count > self._threshold}
-        trained = [key for key in tags if not held_out_words(key)] or list(tags)
+        keys = [key for key in tags if key != CRASH_PAGE]
+        trained = [key for key in keys if not held_out_words(key)] or keys
         self._training_keys = frequent.intersection(trained) or set(trained[:1])
         self._scores = tags.keys() - set(trained)
         self.frequent = set(frequent if uses_rule_3 else ())

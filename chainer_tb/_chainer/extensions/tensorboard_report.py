@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import traceback
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
@@ -13,12 +12,11 @@ from chainer.training import Trainer
 from chainer.training.extensions import LogReport
 
 from ..._base.files import local_path
-from ..._base.masking import mask, masked_end, masked_start
-from ..._base.names import CRASH_PAGE
 from ..._base.script_end import Ending
 from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, sparing
 from ..._record import status
+from ..._record.crash_page import crash_page
 from ..._record.curves import Curves
 from ..._record.dashboards.charts import ChartsArgument, check_charts
 from ..._record.dashboards.hparams import plain_hparams
@@ -27,7 +25,6 @@ from ..._record.open_run import is_unused
 from ..._record.recorder import Recorder
 from ..._record.state import RunState
 from ..._record.store.folder import RunFolder
-from ..._record.values.text import Text
 from ..compat import internals
 from ..trainer.failed_start import WatchedExtension
 from ..trainer.folder_choice import FolderChoice
@@ -196,7 +193,7 @@ class TensorboardSink(Sink):
                 if error is not None and status.is_pruning(error):
                     with sparing(error):
                         self._last_scores = unlogged_scores(loop.trainer, self._source.log)
-                self._reported.write_leftovers(_crash_page(error))
+                self._reported.write_leftovers(crash_page(error))
             if is_open and error is None and self._recorder.is_enabled:
                 self._reported.say_unserved()
                 self._source.say_if_empty(loop.trainer)
@@ -257,12 +254,3 @@ class TensorboardSink(Sink):
 
     def _current(self, sync: bool) -> RunState:
         return (self._recorder.checkpoint() if sync else self._recorder.state()) or RunState()
-
-
-def _crash_page(error: BaseException | None) -> dict[str, object]:
-    if error is None or not status.is_crash(error):
-        return {}
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-    if len(text) <= 200_000:
-        return {CRASH_PAGE: Text(mask(text))}
-    return {CRASH_PAGE: Text(f"{masked_start(text, 100_000)}\n...\n{masked_end(text, 100_000)}")}

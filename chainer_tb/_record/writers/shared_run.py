@@ -127,6 +127,8 @@ class SharedRun:
         if last_write is not None and error is None:
             last_write()
         has_begun = self.recorder.has_begun()
+        if has_begun and error is not None:
+            self.recorder.update(functools.partial(self.policy.note_crash, error=error))
         folders.keep_in_memory(self)
         self.recorder.close(Ending(error, ending.is_seen))
         if ending.error and not has_begun:  # The next epoch failed before its first write.
@@ -146,7 +148,7 @@ class SharedRun:
         """Another process may have resumed the run since, and then its status stays."""
         is_as_left = self._status_left == stamp_of(self.recorder.folder / status.NAME)
         if ending.error and self._between_epochs and is_as_left:
-            status.end(self.recorder.folder, ending)
+            self.recorder.fail_closed_run(ending.error)
 
     def _own_ending(self, ending: Ending) -> Ending:
         """What the ending of the script or of a thread proves about this run."""
