@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-#: The tags of the Text pages that explain a run. The board's `links.js` has a label for each.
+#: The tags of the Text pages that explain a run. The board's `shared.js` has a label for each.
 CRASH_PAGE = "chainer_tb/crash"
 NON_FINITE_PAGE = "chainer_tb/non_finite"
 PROFILE_PAGE = "profile/links"

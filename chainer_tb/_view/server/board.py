@@ -86,7 +86,7 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
         """It comes first, because TensorBoard reads its settings and its URL only once."""
         summary = html.escape(json.dumps(self._plugin.quick_summary()))
         scripts = (
-            '<meta charset="utf-8"><script src="data/plugin/runs/links.js"></script>'
+            '<meta charset="utf-8"><script src="data/plugin/runs/shared.js"></script>'
             f'<script src="data/plugin/runs/page.js" data-summary="{summary}"></script>'
         )
         doctype, end, rest = page.partition(">")

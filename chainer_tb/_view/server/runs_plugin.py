@@ -22,7 +22,7 @@ from .process import Setup
 
 _PAGES = (CRASH_PAGE, NON_FINITE_PAGE, PROFILE_PAGE)
 #: All the files that are served. No path comes from a request.
-_FILES = ("links.js", "page.js", "runs.js", "runs.css")
+_FILES = ("shared.js", "page.js", "runs.js", "runs.css")
 #: For this many seconds after its start, TensorBoard may still be loading the runs.
 _STARTING = 15
 #: A page opens after this many seconds at most. Its pins follow if the runs take longer to read.

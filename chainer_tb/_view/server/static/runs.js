@@ -1,6 +1,6 @@
 // The Runs tab. TensorBoard loads it into an iframe. Text enters the page only as text nodes.
 
-import "./links.js";
+import "./shared.js";
 
 const POLL_MS = 5000;
 const natural = new Intl.Collator("en", { numeric: true });
