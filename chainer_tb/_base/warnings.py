@@ -78,3 +78,20 @@ class WarnOnce:
 
     def forget(self) -> None:
         self._topics.clear()
+
+
+class KeptWarnings(WarnOnce):
+    """Passes everything on to `warn`, and keeps the messages since the last `forget`."""
+
+    def __init__(self, warn: WarnOnce) -> None:
+        self.messages: list[str] = []
+        self._warn = warn
+        super().__init__(self.messages.append)
+
+    def __call__(self, topic: Hashable, message: str) -> None:
+        super().__call__(topic, message)
+        self._warn(topic, message)
+
+    def forget(self) -> None:
+        super().forget()
+        self.messages.clear()

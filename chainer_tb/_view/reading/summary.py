@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import time
 from typing import Any, Iterable
 
@@ -13,7 +14,7 @@ from ..._base.files import Stamp, stamps_in
 from ..._base.masking import mask_stored
 from ..._base.names import CRASH_PAGE
 from ..._base.selection import Selection
-from ..._base.warnings import WarnOnce
+from ..._base.warnings import KeptWarnings, WarnOnce
 from ..._record import restarts, status
 from ..._record.dashboards.configuration import CONFIG_NAME, flatten, sections_in
 from ..._record.migrations import upgrade_status
@@ -50,7 +51,8 @@ class RunSummary:
         self.hparams: dict[str, Any] = {}
         self.status: status.Status | None = None
         self.version, self.changed_at, self.began_at = 0, -math.inf, math.inf
-        self._warn = warn
+        self._warn, self._warn_of_hparams = KeptWarnings(warn), KeptWarnings(warn)
+        self._was_readable = True
         self._files: list[tuple[str, Stamp]] | None = None
         #: Where the whole records of the last file end.
         self._offset = 0
@@ -67,10 +69,13 @@ class RunSummary:
         names = run.files if run.source is None else [run.source.log.name]
         # Our hyperparameters are quicker to read from config.json.
         files = stamps_in(run.home, [name for name in names if not name.endswith(CONFIG_SUFFIX)])
+        if not self._was_readable and self._is_readable(files):  # No stamp shows a chmod.
+            self._files = None
         if files != self._files:
             if run.source is not None or not self._read_more(files):
                 self._read_all(files)
             self._files, self.version = files, self.version + 1
+            self._was_readable = not self._warn.messages or self._is_readable(files)
         self.changed_at = max((stamp.nanoseconds / 1e9 for _, stamp in files), default=-math.inf)
         if self.status is not None and run.source and self.status.time < self.changed_at:
             self.status = None  # It is that of an earlier run than the log's.
@@ -83,6 +88,11 @@ class RunSummary:
         """The checksum of each of the user's modules."""
         found = self._code or (self.status and self.status.code)
         return {name: str(each) for name, each in found.items()} if isinstance(found, dict) else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those that hold for its files as they are now."""
+        return self._warn.messages + self._warn_of_hparams.messages
 
     @property
     def written_at(self) -> float:
@@ -99,26 +109,31 @@ class RunSummary:
             self._read_all(self._files or [])
         return self._curves[tag]
 
+    def _is_readable(self, files: list[tuple[str, Stamp]]) -> bool:
+        return all(os.access(self.run.home / name, os.R_OK) for name, _ in files)
+
     def _refresh_hparams(self) -> None:
         run, record = self.run, self.points.hparams if self.points else b""
         names = [name for name in (CONFIG_NAME, LIGHTNING_NAME) if name in run.names]
         config = self.version if run.source else (stamps_in(run.folder, names), record)
         if config == self._config:
             return
-        self._config, self.hparams = config, {}
+        self._config, self.hparams, warn = config, {}, self._warn_of_hparams
+        warn.forget()
         sections = {} if run.source or CONFIG_NAME not in names else sections_in(run.folder)
         self._code = sections.get("code")
         with contextlib.suppress(RecursionError):
             if run.source:
-                self.hparams = dict(flatten(read_args(run.source.log, self._warn) or {}))
+                self.hparams = dict(flatten(read_args(run.source.log, warn) or {}))
             elif sections:
                 self.hparams = dict(flatten(mask_stored(sections["hparams"])))
             elif record or LIGHTNING_NAME in names:
-                self.hparams = dict(flatten(foreign_hparams(run.folder, record, self._warn)))
+                self.hparams = dict(flatten(foreign_hparams(run.folder, record, warn)))
 
     def _read_all(self, files: list[tuple[str, Stamp]]) -> None:
         self.tags, self.retrained, self.began_at = {}, set(), math.inf
         self._is_unsettled = False
+        self._warn.forget()
         self._curves = dict.fromkeys(self._curves, NO_POINTS)
         if self.run.source is None:
             self.points = Points(_ALL)

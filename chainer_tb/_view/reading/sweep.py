@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Collection, NamedTuple, Sequence
 
 from ..._base.masking import learn_surroundings
-from ..._base.warnings import WarnOnce, listed
+from ..._base.warnings import KeptWarnings, WarnOnce, listed
 from ..logfiles.discovery import LOG_NAMES
 from . import metrics
 from .code_versions import code_versions
@@ -83,15 +83,23 @@ class Sweep:
     ) -> None:
         self._paths, self._warn, self._log_names = paths, warn, log_names
         self._runs: dict[Path, tuple[RunSummary, SnapshotSearch]] = {}
+        self._warn_of_folders = KeptWarnings(warn)
         self.pause = _MIN_PAUSE
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those whose cause was still there at the last `refresh`."""
+        of_runs = (each for summary, _ in self._runs.values() for each in summary.warnings)
+        return [*self._warn_of_folders.messages, *of_runs]
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Finds new runs, and reads what was appended. A path may come and go."""
         began, known, runs = time.process_time(), self._runs, []
         learn_surroundings()
         paths = [path for path in self._paths if path.exists()]
+        self._warn_of_folders.forget()
         with contextlib.suppress(FileNotFoundError):
-            runs = stored_runs(paths, self._log_names, self._warn) if paths else []
+            runs = stored_runs(paths, self._log_names, self._warn_of_folders) if paths else []
         self._runs = {
             run.folder: known.get(run.folder) or (RunSummary(self._warn), SnapshotSearch())
             for run in runs

@@ -18,7 +18,7 @@ from tensorboard.plugins.projector import projector_plugin
 from werkzeug import wrappers
 
 from .access import Application, behind
-from .masked_data import MaskedData
+from .hparams_status import DataWithStatus
 from .process import Setup
 from .runs_plugin import RunsPlugin
 
@@ -53,8 +53,10 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
 
     def load(self, context: Any) -> RunsPlugin:
         # This loader comes first, so TensorBoard's own plugins get the stand-in.
-        context.data_provider = MaskedData(context.data_provider)
-        self._plugin = RunsPlugin(self._setup, context)
+        context.data_provider = DataWithStatus(
+            context.data_provider, lambda: self._plugin.overview.statuses()
+        )
+        self._plugin: RunsPlugin = RunsPlugin(self._setup, context)
         return self._plugin
 
     def make_server(self, tensorboard: Any, flags: Any) -> Any:
@@ -86,8 +88,8 @@ class _Additions(base_plugin.TBLoader):  # type: ignore[misc]
         """It comes first, because TensorBoard reads its settings and its URL only once."""
         summary = html.escape(json.dumps(self._plugin.quick_summary()))
         scripts = (
-            '<meta charset="utf-8"><script src="data/plugin/runs/shared.js"></script>'
-            f'<script src="data/plugin/runs/page.js" data-summary="{summary}"></script>'
+            '<meta charset="utf-8">'
+            f'<script src="data/plugin/runs/first.js" data-summary="{summary}"></script>'
         )
         doctype, end, rest = page.partition(">")
         return doctype + end + scripts + rest

@@ -13,6 +13,7 @@ import numpy as np
 from tensorboard.plugins.hparams import plugin_data_pb2
 
 from ..._base.masking import mask, mask_settings
+from ..._base.names import NON_FINITE_PAGE
 from ..._record.values.text import escape
 
 _ROW = re.compile(r"<tr><td>([^<]*)</td><td><code>([^<]*)</code>")
@@ -37,7 +38,7 @@ class MaskedData:
         runs = self._provider.list_tensors(*args, **kwargs)
         for tags in runs.values() if kwargs.get("plugin_name") == "hparams" else ():
             for tag, series in tags.items():
-                tags[tag] = _replaced(series, _plugin_content=_hparams(series.plugin_content))
+                tags[tag] = replaced(series, _plugin_content=_hparams(series.plugin_content))
         return runs
 
     def read_tensors(self, *args: Any, **kwargs: Any) -> Any:
@@ -45,7 +46,7 @@ class MaskedData:
         for run, tags in runs.items() if kwargs.get("plugin_name") == "text" else ():
             for tag in [tag for tag in tags if tag.startswith("chainer_tb/")]:
                 self._learn_secrets_of(run, args, kwargs)
-                tags[tag] = [_replaced(each, _numpy=_page(each.numpy)) for each in tags[tag]]
+                tags[tag] = [replaced(each, _numpy=_page(tag, each.numpy)) for each in tags[tag]]
         return runs
 
     def _learn_secrets_of(self, run: str, args: Any, kwargs: dict[str, Any]) -> None:
@@ -57,7 +58,7 @@ class MaskedData:
         )
 
 
-def _replaced(frozen: Any, **slots: object) -> Any:
+def replaced(frozen: Any, **slots: object) -> Any:
     """The constructors of TensorBoard's records differ between its versions."""
     changed = copy.copy(frozen)
     for name, value in slots.items():
@@ -91,7 +92,7 @@ def _hparams(content: bytes) -> bytes:
     return edited
 
 
-def _page(tensor: Any) -> Any:
+def _page(tag: str, tensor: Any) -> Any:
     def row(found: re.Match[str]) -> str:
         (masked,) = _masked_cells({html.unescape(found[1]): html.unescape(found[2])}).values()
         return f"<tr><td>{found[1]}</td><td><code>{escape(masked)}</code>"
@@ -101,4 +102,6 @@ def _page(tensor: Any) -> Any:
         return found[0] if masked == html.unescape(found[0]) else escape(masked)
 
     source = tensor.item().decode(errors="replace")
-    return np.array(_BETWEEN_TAGS.sub(text, _ROW.sub(row, source)).encode(), object)
+    if tag != NON_FINITE_PAGE:  # Its rows are no settings, and one is called `pass`.
+        source = _ROW.sub(row, source)
+    return np.array(_BETWEEN_TAGS.sub(text, source).encode(), object)
