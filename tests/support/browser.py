@@ -1,8 +1,10 @@
-"""A real Chromium that reaches one server only."""
+"""A real Chromium that reaches only the test's servers."""
 
 import contextlib
+import http.server
 import os
 import shutil
+import threading
 
 import pytest
 
@@ -28,8 +30,8 @@ def _playwright():
 
 
 @contextlib.contextmanager
-def browser_for(url):
-    """Yields a function that opens a page. It takes what follows `url`."""
+def browser_for(url, *others):
+    """Yields a function that opens a page. It takes what follows `url`, or one of `others`."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("needs chromium on PATH")
@@ -40,12 +42,44 @@ def browser_for(url):
         def open_page(rest):
             page = browser.new_page(viewport={"width": 1400, "height": 900})
             page.set_default_timeout(60_000)
-            page.route(lambda wanted: not wanted.startswith(url), lambda route: route.abort())
-            page.goto(url + rest)
+            allowed = url, *others
+            page.route(lambda wanted: not wanted.startswith(allowed), lambda route: route.abort())
+            page.goto(rest if rest in others else url + rest)
             return page
 
         yield open_page
         browser.close()
+
+
+@contextlib.contextmanager
+def in_a_notebook(result):
+    """Yields the URL of a page that shows `result` as a notebook shows that of a cell."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(result._repr_html_().encode())
+
+        def log_message(self, *args):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+def tab(page):
+    """The Runs tab."""
+    return page.frame_locator("iframe")
+
+
+def names(page):
+    return tab(page).locator("main tbody td:first-child").all_text_contents()
 
 
 def shows(get, expected):

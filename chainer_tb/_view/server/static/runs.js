@@ -1,122 +1,163 @@
-// The Runs tab. TensorBoard loads it into an iframe. Text enters the page only as text nodes.
+// The Runs tab. TensorBoard loads it into a frame. The user's choices are kept only in the URL.
 
 import "./shared.js";
+import { drawChart } from "./chart.js";
+import { filtered } from "./filter.js";
+import { Grid } from "./grid.js";
 
+const { PAGES, board, chartsOf, element, link, urlWith } = globalThis.chainerTb;
 const POLL_MS = 5000;
-const natural = new Intl.Collator("en", { numeric: true });
+// Until the user ticks some, the chart shows this many of the best settings.
+const BEST_SETTINGS = 6;
 
-// The user's choices last while the browser's tab does, so they survive a reload.
-const choices = JSON.parse(sessionStorage.getItem("chainer_tb.runs")) ?? {
-  by: "",
-  direction: "",
-  filter: "",
-  column: null,
-  sign: 1,
+let choices = globalThis.chainerTb.choices();
+// The last answer of the server for each part of the tab.
+const answers = { table: null, chart: null, page: null };
+const texts = {};
+const requests = {};
+
+const select = (id, onchange) => element("select", { id, onchange });
+const controls = {
+  by: select("metric", () => choose({ by: controls.by.value, direction: "", sort: "", key: "" })),
+  direction: select("direction", () => choose({ direction: controls.direction.value, sort: "" })),
+  group: select("group", () => choose({ group: controls.group.value, ticked: [], page: "" })),
+  key: select("key", () => choose({ key: controls.key.value })),
+  scale: select("scale", () => choose({ scale: controls.scale.value })),
+  filter: element("input", { id: "filter", type: "search", placeholder: "finished lr<0.01" }),
 };
-let table, received;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const option = (value, text) => element("option", { value }, text);
-const metric = element("select", { id: "metric" });
-const direction = element(
-  "select",
-  { id: "direction" },
-  option("", "By its name"),
-  option("min", "Lowest"),
-  option("max", "Highest"),
-);
-const filter = element("input", { id: "filter", type: "search" });
 const title = element("p", { id: "title" }, "Reading the runs...");
-const notes = element("div", { id: "notes" });
-const grid = element("table", {});
+const verdict = element("p", { id: "verdict" });
+const notes = element("div", { id: "notes", role: "status" });
+const grid = new Grid(choose);
+
+const labelled = (text, control) => element("label", {}, text, control);
+const [plot, legend] = [element("div", { id: "plot" }), element("ul", { id: "legend" })];
+const caption = element("span", {});
+const openCharts = element("a", { target: "_blank" }, "Open in TensorBoard's charts");
+const chartBar = [labelled("Chart", controls.key), labelled("Scale", controls.scale), openCharts];
+const chart = element(
+  "section",
+  { id: "chart", hidden: true },
+  element("header", {}, ...chartBar, link("Untick all", { ticked: [] }), caption),
+  element("div", {}, plot, legend),
+);
+const [pageTitle, pageBody] = [element("b", {}), element("article", { tabIndex: 0 })];
+const pageBar = element("header", {}, pageTitle, link("Close", { page: "", of: "" }));
+const page = element("section", { id: "page", hidden: true }, pageBar, pageBody);
 
 function choose(changes) {
-  sessionStorage.setItem("chainer_tb.runs", JSON.stringify(Object.assign(choices, changes)));
+  board.history.replaceState(board.history.state, "", urlWith(changes));
+  followUrl();
 }
 
-// Numbers come before text. NaN and empty cells come last, in either direction.
-function compareCells([textA, a], [textB, b]) {
-  if (a === null || b === null) return (a === null) - (b === null) || !textA - !textB;
-  if (typeof a !== typeof b) return typeof a === "number" ? -1 : 1;
-  return choices.sign * (typeof a === "number" ? Math.sign(a - b) : natural.compare(a, b));
+function followUrl() {
+  const before = choices;
+  choices = globalThis.chainerTb.choices();
+  if (JSON.stringify(before) === JSON.stringify(choices)) return;
+  draw();
+  load(false);
 }
 
-function heading(name) {
-  const isSorted = name === choices.column;
-  const sort = () => {
-    // A third click goes back to best first.
-    const column = isSorted && choices.sign < 0 ? null : name;
-    choose({ column, sign: isSorted ? -1 : 1 });
-    draw();
-  };
-  const cell = element("th", {}, element("button", { onclick: sort }, name));
-  if (isSorted) cell.setAttribute("aria-sort", choices.sign > 0 ? "ascending" : "descending");
-  return cell;
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
 }
 
-function drawRow(row) {
-  const cells = row.cells.map(([text, key], index) => {
-    const kind = typeof key === "string" ? "text" : "number";
-    const className = `${kind} ${table.columns[index] === "snapshot" ? "path" : ""}`;
-    return element("td", { className, title: index ? text : row.path }, element("bdi", {}, text));
-  });
-  const links = globalThis.chainerTbLinks.of(row, table.pins, table.rows.length);
-  cells.splice(1, 0, element("td", { className: "links" }, ...links));
-  return element("tr", { className: row.trouble ? "trouble" : "" }, ...cells);
+// `named` are the options that have a label. The chosen value is always among the options.
+function setOptions(name, named, values = []) {
+  const others = [...new Set([...values, choices[name]])].filter((each) => !named.has(each));
+  const options = [...named, ...others.map((each) => [each, each])];
+  if (controls[name].dataset.options !== JSON.stringify(options)) {
+    controls[name].dataset.options = JSON.stringify(options);
+    controls[name].replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+  }
+  if (controls[name].value !== choices[name]) controls[name].value = choices[name];
 }
 
 function draw() {
+  const { table } = answers;
+  const labels = (byValue) => new Map(Object.entries(byValue));
+  setOptions("by", labels({ "": "Automatic" }), table?.keys);
+  setOptions("direction", labels({ "": "By its name", min: "Lowest", max: "Highest" }));
+  setOptions("group", labels({ "": "No", "*": "By setting" }), table?.hparams);
+  setOptions("scale", labels({ "": "Automatic", linear: "Linear", log: "Logarithmic" }));
+  setOptions("key", labels({ "": choices.key ? "Automatic" : (answers.chart?.key ?? "") }), answers.chart?.keys);
+  if (controls.filter.value !== choices.filter) controls.filter.value = choices.filter;
   if (!table) return;
-  const words = choices.filter.toLowerCase().split(/\s+/);
-  const rows = table.rows.filter((row) => words.every((word) => row.text.includes(word)));
-  const index = table.columns.indexOf(choices.column);
-  if (index >= 0) rows.sort((a, b) => compareCells(a.cells[index], b.cells[index]));
-  const headings = table.columns.map(heading);
-  headings.splice(1, 0, element("th", {}));
-  grid.replaceChildren(
-    element("thead", {}, element("tr", {}, ...headings)),
-    element("tbody", {}, ...rows.map((row) => (row.element ??= drawRow(row)))),
-  );
-  const count = `${rows.length} of ${table.rows.length} runs`;
-  title.textContent = table.rows.length ? `${table.title}. ${count}.` : "There are no runs yet.";
+  const { rows, problems } = filtered(table, choices.filter);
+  grid.draw(table, rows, choices);
+  const count = `${rows.length} of ${table.rows.length} ${table.verdict ? "settings" : "runs"}`;
+  setText(title, table.rows.length ? `${table.title}. ${count}.` : "There are no runs yet.");
+  setText(verdict, table.verdict);
+  setText(notes, [...problems, ...table.notes].join("\n"));
+  page.hidden = !pagedRun();
+  setText(pageTitle, `${choices.of}: ${PAGES[choices.page]}`);
+  chart.hidden = !page.hidden || !charted().length;
 }
 
-async function load() {
-  const wanted = () => String(new URLSearchParams({ by: choices.by, direction: choices.direction }));
-  const asked = wanted();
-  const text = await (await fetch(`table?${asked}`)).text();
-  if (text === received || asked !== wanted()) return;
-  const keys = JSON.stringify(table?.keys);
-  [table, received] = [JSON.parse(text), text];
-  for (const row of table.rows) {
-    // A filter need not match the folders that all snapshots are in.
-    const cells = row.cells.filter((_, index) => table.columns[index] !== "snapshot");
-    row.text = cells.map(([shown]) => shown.toLowerCase()).join("\n");
-  }
-  if (keys !== JSON.stringify(table.keys)) {
-    const all = [...new Set([...table.keys, choices.by].filter(Boolean))];
-    metric.replaceChildren(option("", "Automatic"), ...all.map((key) => option(key, key)));
-    metric.value = choices.by;
-  }
-  notes.replaceChildren(...table.notes.map((note) => element("p", {}, note)));
+const pagedRun = () => answers.table.rows.find((row) => row.name === choices.of)?.pages[choices.page];
+
+function charted() {
+  const { rows, verdict } = answers.table;
+  const ticked = new Set(choices.ticked);
+  const chosen = rows.filter((row) => ticked.has(row.name));
+  return verdict && !chosen.length ? rows.slice(0, BEST_SETTINGS) : chosen;
+}
+
+function showChart() {
+  if (chart.hidden || !answers.chart) return;
+  const { lines, of, pins } = answers.chart;
+  const remarks = [
+    lines.length < of && `It shows the best ${lines.length} of the ${of} that are ticked.`,
+    answers.table.verdict && "Mean ± standard deviation. Dotted where only some runs have a value.",
+  ];
+  setText(caption, remarks.filter(Boolean).join(" "));
+  const runs = charted().flatMap((row) => row.runs);
+  const runCount = answers.table.rows.reduce((sum, row) => sum + row.runs.length, 0);
+  openCharts.hidden = !runs.length;
+  openCharts.href = chartsOf(runs, pins, runCount);
+  drawChart(plot, legend, answers.chart, choices.scale);
+}
+
+// Asks for one part, unless that was just asked. Returns whether the answer is new.
+async function ask(part, isRefresh, route, query, body) {
+  const url = `${route}?${new URLSearchParams(query)}`;
+  const request = `${url} ${body}`;
+  if (!isRefresh && request === requests[part]) return false;
+  requests[part] = request;
+  const text = await (await fetch(url, body && { method: "POST", body })).text();
+  if (request !== requests[part] || text === texts[part]) return false;
+  [answers[part], texts[part]] = [JSON.parse(text), text];
   draw();
+  return true;
+}
+
+async function load(isRefresh) {
+  const { by, direction, group, key } = choices;
+  try {
+    await ask("table", isRefresh, "table", { by, direction, group });
+    if (!page.hidden) {
+      const isNew = await ask("page", isRefresh, "../text/text", { run: pagedRun(), tag: choices.page });
+      // TensorBoard has sanitised this, as for its own Text tab.
+      if (isNew) pageBody.innerHTML = answers.page.at(-1).text;
+    } else if (!chart.hidden) {
+      const names = new URLSearchParams(charted().map((row) => ["name", row.name]));
+      const isNew = await ask("chart", isRefresh, "chart", { by, direction, group, key }, names);
+      if (isNew || !isRefresh) showChart();
+    }
+  } catch {
+    // The banner says so if the server does not answer.
+  }
 }
 
 async function poll() {
-  // TensorBoard keeps the iframe while another tab is open.
+  // TensorBoard keeps the frame while another tab is open.
   const isVisible = !document.hidden && getComputedStyle(frameElement).visibility !== "hidden";
-  // The banner says so if the server does not answer.
-  if (isVisible) await load().catch(() => {});
+  if (isVisible) await load(true);
   setTimeout(poll, isVisible ? POLL_MS : 500);
 }
 
 function followTheme() {
-  const outer = parent.document.body;
+  const outer = board.document.body;
   const copy = () =>
     document.body.classList.toggle("dark-mode", outer.classList.contains("dark-mode"));
   new MutationObserver(copy).observe(outer, { attributeFilter: ["class"] });
@@ -126,23 +167,20 @@ function followTheme() {
 export function render() {
   document.head.append(element("link", { rel: "stylesheet", href: "runs.css" }));
   document.body.id = "chainer-tb-runs";
-  const labelled = (text, control) => element("label", {}, text, control);
-  const controls = [labelled("Metric", metric), labelled("Best", direction)];
+  const { by, direction, group, filter } = controls;
+  const bar = [labelled("Metric", by), labelled("Best", direction), labelled("Group", group)];
   document.body.append(
-    element("header", {}, ...controls, labelled("Filter", filter), title),
+    element("header", {}, ...bar, labelled("Filter", filter), title),
+    verdict,
     notes,
-    element("main", {}, grid),
+    element("main", {}, grid.element),
+    chart,
+    page,
   );
-  [direction.value, filter.value] = [choices.direction, choices.filter];
-  metric.onchange = direction.onchange = (event) => {
-    if (event.target === metric) direction.value = "";
-    choose({ by: metric.value, direction: direction.value, column: null });
-    load().then(draw);
-  };
-  filter.oninput = () => {
-    choose({ filter: filter.value });
-    draw();
-  };
+  filter.oninput = () => choose({ filter: filter.value });
+  board.addEventListener("hashchange", followUrl);
+  new ResizeObserver(showChart).observe(plot);
   followTheme();
+  draw();
   poll();
 }
