@@ -50,7 +50,9 @@ class Blame:
         found = self._first_cause()
         if blow_up is None or not found.may_be_overflow:
             return found
-        facts = [*blow_up.facts, ("in the end", found.cause), *found.facts]
+        # The blow-up is the cause, so the rest is only how it ended.
+        ending = found.cause.replace(f"{_UNKNOWN}: ", "")
+        facts = [*blow_up.facts, ("in the end", ending), *found.facts]
         cause = f"The {blow_up.what} began to grow at iteration {blow_up.iteration}"
         if blow_up.outlier:
             cause += ", on a batch with huge values, and ended in NaN or Inf."
@@ -136,8 +138,9 @@ class Blame:
             return Diagnosis(cause, "Check for a row that is all masked, or use -1e9 for -Inf.")
         before = worst(watch.flow.made[: found.earlier])
         if before is not None and before.badness > 1:
-            advice = "Check your NumPy code. It may have passed on an earlier NaN or Inf."
-            return Diagnosis(f"{_UNKNOWN}: {cause}.", f"{advice} {self._of_array(before).cause}")
+            advice = "Check your NumPy code. It may have passed on an earlier NaN or Inf:"
+            earlier = self._of_array(before).cause.replace(f"{_UNKNOWN}: ", "")
+            return Diagnosis(f"{_UNKNOWN}: {cause}.", f"{advice} {earlier}")
         if watch.batches and arrays.is_among(found.array, watch.converted):
             cause = "The converter made NaN or Inf from a batch that was finite."
             return Diagnosis(cause, "Check its arithmetic, such as a division by zero.")

@@ -143,7 +143,8 @@ class _NonFiniteListener(Listener):
         cause, advice, facts, _ = diagnosis
         iteration = self.loop.trainer.updater.iteration
         page = f"<p><strong>{escape(cause)}</strong></p>\n\n<p>{escape(advice)}</p>\n\n"
-        page += table([("iteration", iteration), ("not finite", ", ".join(broken)), *facts])
+        rows = [("iteration", iteration), ("not finite", ", ".join(broken)), *facts]
+        page += table(rows, ["what was seen", "details"])
         reporting.deliver(self.loop.trainer, {NON_FINITE_PAGE: Text(page, markdown=True)})
         where = f"See {NON_FINITE_PAGE} under Text, at iteration {iteration}."
         self._warn(iteration, f"{cause} {advice} {where}")

@@ -61,7 +61,8 @@ def unescape(source: str) -> str:
 
 def table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
     """HTML, because Markdown leaves the inside of an HTML block alone."""
-    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    # TensorBoard breaks a word anywhere, except in <pre>. So a column is as wide as its heading.
+    head = "".join(f"<th><pre>{escape(name)}</pre></th>" for name in header)
     body = ""
     for name, *cells in rows:
         values = "".join(f"<td><code>{escape(str(cell))}</code></td>" for cell in cells)

@@ -1,12 +1,13 @@
-// Runs in TensorBoard's page, before TensorBoard does. It sets the defaults, pins the curves, shows
-// the runs that are in trouble, and brings the page back after the server restarts.
+// Runs in TensorBoard's page, before TensorBoard does. It sets the defaults, pins the curves, and
+// keeps the page current, also after the server restarts.
 
 (() => {
-  const links = globalThis.chainerTbLinks;
+  const { MAX_RUNS, element, pinnedCards, showBanner, stored } = globalThis.chainerTb;
+  const { followProjector, keepTicks } = globalThis.chainerTb;
   const POLL_MS = 3000;
   const SETTINGS = "_tb_global_settings";
   const opened = JSON.parse(document.currentScript.dataset.summary);
-  const stored = (storage, key, otherwise) => JSON.parse(storage.getItem(key)) ?? otherwise;
+  const isReloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
   const tabOf = (url) => url.hash.slice(1).split("&")[0];
 
   function setDefaults() {
@@ -46,7 +47,7 @@
     const cards = JSON.parse(url.searchParams.get("pinnedCards") ?? "[]");
     const isKept = (tag) => !ours.includes(tag) || cards.some((card) => card.tag === tag);
     const theirs = cards.filter((card) => ![...ours, ...wanted].includes(card.tag));
-    const all = [...JSON.parse(links.pinnedCards(wanted.filter(isKept))), ...theirs];
+    const all = [...JSON.parse(pinnedCards(wanted.filter(isKept))), ...theirs];
     if (all.length) url.searchParams.set("pinnedCards", JSON.stringify(all));
     sessionStorage.setItem("chainer_tb.pins", JSON.stringify(wanted));
     return url;
@@ -54,53 +55,13 @@
 
   function openFirstPage() {
     const url = new URL(location);
-    if (!tabOf(url)) url.hash = opened.runs > links.MAX_RUNS ? "runs" : "timeseries";
-    if (performance.getEntriesByType("navigation")[0]?.type !== "reload") {
+    if (!tabOf(url)) url.hash = opened.runs > MAX_RUNS ? "runs" : "timeseries";
+    if (!isReloaded) {
       const hasPins = url.searchParams.has("pinnedCards");
       sessionStorage.setItem("chainer_tb.pins", JSON.stringify(hasPins ? (opened.pins ?? []) : []));
       if (!hasPins) addPins(url, opened.pins ?? []);
     }
     history.replaceState(null, "", addSmoothing(url));
-  }
-
-  const banner = document.createElement("div");
-  let shown, hidden;
-
-  function line(...parts) {
-    const element = document.createElement("p");
-    element.append(...parts);
-    return element;
-  }
-
-  function span(text) {
-    const element = document.createElement("span");
-    element.textContent = element.title = text;
-    return element;
-  }
-
-  // `summary` is null if the server does not answer.
-  function showBanner(summary) {
-    const { runs, troubles = [], troubled = 0, pins, root } = summary ?? {};
-    const lines = troubles.map((row) =>
-      line(span(`${row.name}: ${row.trouble}`), ...links.of(row, pins, runs)),
-    );
-    if (troubled > troubles.length) {
-      const more = `${troubled - troubles.length} more runs are in trouble.`;
-      lines.push(line(span(more), links.link("all runs", "#runs")));
-    }
-    if (runs === 0) lines.push(line(span(`There are no runs in ${root} yet.`)));
-    if (!summary) lines.push(line(span("The server does not answer, so this page is not current.")));
-    const content = lines.map((each) => each.innerHTML).join();
-    // A stalled run's line changes as time passes, which is no reason to show it again.
-    const gist = JSON.stringify([troubled, troubles.map((row) => row.name).sort(), lines.length]);
-    banner.hidden = !lines.length || gist === hidden;
-    if (content === shown) return;
-    shown = content;
-    const hide = document.createElement("button");
-    hide.textContent = "Hide";
-    hide.onclick = () => ([hidden, banner.hidden] = [gist, true]);
-    banner.className = troubled ? "trouble" : "";
-    banner.replaceChildren(hide, ...lines);
   }
 
   // The pins to change to, or null. A new one waits until TensorBoard has loaded its curve, since
@@ -117,12 +78,15 @@
 
   async function follow(summary) {
     if (!stored(localStorage, SETTINGS, {}).autoReload) return;
+    if (tabOf(location) === "runs") return; // It keeps itself current, and a reload would upset it.
     const pins = await newPins(summary.pins);
     if (pins) {
       history.replaceState(null, "", addPins(new URL(location), pins));
       location.reload();
     } else if (summary.version !== opened.version) {
       location.reload(); // TensorBoard's own reload keeps the points of a tag that has gone.
+    } else if (tabOf(location) === "projector") {
+      await followProjector();
     } else if (summary.isStarting) {
       document.querySelector("app-header-reload button")?.click();
     }
@@ -143,12 +107,9 @@
   }
 
   document.addEventListener("DOMContentLoaded", () => {
-    const styles = document.createElement("link");
-    Object.assign(styles, { rel: "stylesheet", href: "data/plugin/runs/runs.css" });
-    document.head.append(styles);
-    Object.assign(banner, { id: "chainer-tb-banner", role: "status" });
-    document.body.prepend(banner);
+    document.head.append(element("link", { rel: "stylesheet", href: "data/plugin/runs/runs.css" }));
     showBanner(opened);
+    keepTicks(isReloaded);
     setTimeout(poll, POLL_MS, 0);
   });
   window.addEventListener("hashchange", rememberSmoothing);
