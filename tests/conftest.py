@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import time
 
@@ -52,3 +53,8 @@ def delay(monkeypatch):
     real, passed = time.perf_counter, []
     monkeypatch.setattr(time, "perf_counter", lambda: real() + 100 * len(passed))
     return lambda: passed.append(1)
+
+
+def pytest_sessionstart():
+    """A shell makes a background job ignore Ctrl-C, and the tests' children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

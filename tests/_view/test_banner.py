@@ -1,7 +1,9 @@
 """The banner and its pages, as a new user meets them in a real browser."""
 
 import contextlib
+import json
 import math
+import os
 import re
 
 import chainer_tb
@@ -53,6 +55,9 @@ def troubled(tmp_path_factory):
     with pytest.raises(KeyError):
         train(out / "trainer", 9, hook=read_label)
     train(out / "profiled", 9, chainer_tb.TensorboardReport(), chainer_tb.ProfileReport())
+    (out / "only_a_log").mkdir()  # `launch` converts none.
+    (out / "only_a_log" / "log").write_text(json.dumps([{"iteration": 1, "main/loss": 1}]))
+    os.utime(out / "only_a_log" / "log", (1e9, 1e9))
     with chainer_tb.launch(out, port=0) as server, browser_for(server.url) as open_page:
         rows = lambda: Board(server.url).get("plugin/runs/table")["rows"]  # noqa: E731
         eventually(lambda: sum(len(row["pages"]) for row in rows()), 4)
@@ -157,15 +162,20 @@ def test_the_charts_are_as_they_were_after_a_link(page, way):
     for link in "crash", "curves":
         follow(page, "trainer", link)
         tab(page).locator("section:visible").wait_for()
-        page.go_back() if way == "back button" else page.locator(
-            "[data-plugin-id=timeseries]"
-        ).first.click()
+        if way == "back button":
+            page.go_back()
+        else:
+            page.locator("[data-plugin-id=timeseries]").first.click()
         shows(charts, before)
     page.locator("[data-plugin-id=scalars]").first.click()
     filters = page.locator(
         "tf-scalar-dashboard :is(tf-tag-filterer, tf-multi-checkbox) paper-input input"
     )
     shows(lambda: [each.input_value() for each in filters.all()], ["", ""])
+
+
+def test_it_says_how_many_runs_tensorboard_lacks(page):
+    shows(lambda: "TensorBoard's own tabs lack 1 of the 7 runs." in lines(page), True)
 
 
 def test_a_hidden_banner_comes_back_with_only_the_new_trouble(out, browse):
@@ -209,11 +219,8 @@ def test_an_open_projector_gets_new_steps(out, browse):
     with chainer_tb.Writer(out / "tb") as writer:
         write(1)
         page = browse("#projector")
-        eventually(
-            lambda: Board(page.url.partition("#")[0].partition("?")[0]).get("plugins_listing")[
-                "projector"
-            ]["enabled"]
-        )
+        board = Board(re.split("[?#]", page.url)[0])
+        eventually(lambda: board.get("plugins_listing")["projector"]["enabled"])
         page.reload()
         panel = tab(page).frame_locator("iframe").locator("vz-projector-data-panel")
         shows(state, ["points:00001", 1])

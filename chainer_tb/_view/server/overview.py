@@ -21,6 +21,8 @@ from .listing import MAX_TEXT, Listing
 #: Older TensorBoards take no more pins.
 _MAX_PINS = 10
 _MAX_TROUBLES, _MAX_WARNINGS, _MAX_KEPT = 5, 10, 8
+#: TensorBoard needs some seconds to find a new run.
+_FINDING_SECONDS = 30
 
 
 class Loaded(NamedTuple):
@@ -67,9 +69,12 @@ class Overview:
             self._troubles = {each: known.get(each, next(self._counter)) for each in troubled}
             ids = sorted(troubled, key=self._troubles.__getitem__, reverse=True)
             loaded = self._loaded_of(rows)
-            profiled = [row for row in rows if PROFILE_PAGE in _links([row], loaded)["pages"]]
+            links = [(row, _links([row], loaded)) for row in rows]
+            profiled = [row for row, each in links if PROFILE_PAGE in each["pages"]]
+            since = time.time() - _FINDING_SECONDS
             return {
                 "runs": len(rows),
+                "missing": sum(row.main.began_at < since for row, e in links if not e["runs"]),
                 "pins": _pins(table),
                 "troubleIds": ids,
                 "troubles": [

@@ -6,6 +6,7 @@ globalThis.chainerTb.showBanner = (() => {
   const HIDDEN = "chainer_tb.hidden";
   const banner = element("div", { id: "chainer-tb-banner", role: "status" });
   const ungrouped = { group: "" };
+  const everything = { filter: "", ...ungrouped };
   let shown;
 
   const line = (text, ...more) => element("p", {}, element("span", { title: text }, text), ...more);
@@ -29,7 +30,10 @@ globalThis.chainerTb.showBanner = (() => {
       return { id: `profile ${name}`, lines: [element("p", {}, text, page)] };
     });
     const others = troubleIds.slice(troubles.length).map((id) => ({ id, lines: [] }));
-    return [...described, ...others, ...profiles];
+    const text = `TensorBoard's own tabs lack ${summary.missing} of the ${runs} runs.`;
+    const lacking = { id: "missing", lines: [line(text, link("all runs", everything))] };
+    const missing = summary.missing && !summary.isStarting ? [lacking] : [];
+    return [...described, ...others, ...missing, ...profiles];
   }
 
   function linesOf(items) {
@@ -40,7 +44,7 @@ globalThis.chainerTb.showBanner = (() => {
     });
     const more = items.filter((item) => !item.lines.length).length;
     const text = more > 1 ? `${more} more runs are in trouble.` : "1 more run is in trouble.";
-    return more ? [...lines, line(text, link("all runs", { filter: "", ...ungrouped }))] : lines;
+    return more ? [...lines, line(text, link("all runs", everything))] : lines;
   }
 
   // `summary` is null if the server does not answer.
@@ -49,7 +53,7 @@ globalThis.chainerTb.showBanner = (() => {
     const all = itemsOf(summary);
     const ids = all.map((item) => item.id);
     let hidden = stored(sessionStorage, HIDDEN, []);
-    // What has gone is news again if it comes back. A server that has just started knows too little.
+    // What has gone is news again if it comes back. A server that is starting knows too little.
     if (summary && !summary.isStarting) hidden = hidden.filter((id) => ids.includes(id));
     sessionStorage.setItem(HIDDEN, JSON.stringify(hidden));
     const items = all.filter((item) => !hidden.includes(item.id));

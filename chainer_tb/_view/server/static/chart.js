@@ -23,7 +23,8 @@ function axis(values, [from, to], { isLog = false, leastGap = 0 }) {
   const all = values.map(isLog ? Math.log10 : Number).filter(Number.isFinite);
   let low = all.reduce((a, b) => Math.min(a, b), all[0] ?? 0);
   let high = all.reduce((a, b) => Math.max(a, b), low);
-  if (low === high) [low, high] = [low - (Math.abs(low) / 2 || 1), high + (Math.abs(high) / 2 || 1)];
+  const margin = low === high ? Math.abs(low) / 2 || 1 : 0;
+  [low, high] = [low - margin, high + margin];
   const rough = (high - low) / Math.max(2, Math.abs(to - from) / 70);
   const power = 10 ** Math.floor(Math.log10(rough));
   const round = [1, 2, 5, 10].map((n) => n * power).find((each) => each >= rough * 0.7);
@@ -33,7 +34,8 @@ function axis(values, [from, to], { isLog = false, leastGap = 0 }) {
   const ticks = Array.from({ length }, (_, n) => (first + n) * gap);
   return {
     ticks: isLog ? ticks.map((each) => Number((10 ** each).toPrecision(3))) : ticks,
-    at: (value) => from + (((isLog ? Math.log10(value) : value) - low) / (high - low)) * (to - from),
+    at: (value) =>
+      from + (((isLog ? Math.log10(value) : value) - low) / (high - low)) * (to - from),
   };
 }
 
@@ -112,7 +114,8 @@ export function drawChart(plot, legend, { key, lines }, scale) {
   plot.replaceChildren(svg);
   legend.replaceChildren(
     ...lines.map((line, n) => {
-      const sample = shape("svg", { width: 24, height: 8 }, shape("path", { d: "M0,4h24", ...styles[n] }));
+      const stroke = shape("path", { d: "M0,4h24", ...styles[n] });
+      const sample = shape("svg", { width: 24, height: 8 }, stroke);
       return element("li", {}, sample, element("bdi", {}, line.name), values[n]);
     }),
   );

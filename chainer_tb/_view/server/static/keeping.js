@@ -32,7 +32,8 @@
   // Looks inside frames and shadow roots too.
   function find(root, tag) {
     for (const each of root?.querySelectorAll("*") ?? []) {
-      const found = each.localName === tag ? each : find(each.shadowRoot ?? each.contentDocument, tag);
+      if (each.localName === tag) return each;
+      const found = find(each.shadowRoot ?? each.contentDocument, tag);
       if (found) return found;
     }
   }

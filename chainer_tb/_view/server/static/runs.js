@@ -80,7 +80,8 @@ function draw() {
   setOptions("direction", labels({ "": "By its name", min: "Lowest", max: "Highest" }));
   setOptions("group", labels({ "": "No", "*": "By setting" }), table?.hparams);
   setOptions("scale", labels({ "": "Automatic", linear: "Linear", log: "Logarithmic" }));
-  setOptions("key", labels({ "": choices.key ? "Automatic" : (answers.chart?.key ?? "") }), answers.chart?.keys);
+  const automatic = choices.key ? "Automatic" : (answers.chart?.key ?? "");
+  setOptions("key", labels({ "": automatic }), answers.chart?.keys);
   if (controls.filter.value !== choices.filter) controls.filter.value = choices.filter;
   if (!table) return;
   const { rows, problems } = filtered(table, choices.filter);
@@ -94,7 +95,8 @@ function draw() {
   chart.hidden = !page.hidden || !charted().length;
 }
 
-const pagedRun = () => answers.table.rows.find((row) => row.name === choices.of)?.pages[choices.page];
+const pagedRun = () =>
+  answers.table.rows.find((row) => row.name === choices.of)?.pages[choices.page];
 
 function charted() {
   const { rows, verdict } = answers.table;
@@ -108,7 +110,7 @@ function showChart() {
   const { lines, of, pins } = answers.chart;
   const remarks = [
     lines.length < of && `It shows the best ${lines.length} of the ${of} that are ticked.`,
-    answers.table.verdict && "Mean ± standard deviation. Dotted where only some runs have a value.",
+    answers.table.verdict && "Mean ± standard deviation. Dotted where some runs have no value.",
   ];
   setText(caption, remarks.filter(Boolean).join(" "));
   const runs = charted().flatMap((row) => row.runs);
@@ -136,7 +138,8 @@ async function load(isRefresh) {
   try {
     await ask("table", isRefresh, "table", { by, direction, group });
     if (!page.hidden) {
-      const isNew = await ask("page", isRefresh, "../text/text", { run: pagedRun(), tag: choices.page });
+      const query = { run: pagedRun(), tag: choices.page };
+      const isNew = await ask("page", isRefresh, "../text/text", query);
       // TensorBoard has sanitised this, as for its own Text tab.
       if (isNew) pageBody.innerHTML = answers.page.at(-1).text;
     } else if (!chart.hidden) {
