@@ -106,9 +106,8 @@ def test_a_loss_that_stayed_finite_is_said_to_have_blown_up(page):
 def test_a_nan_that_nothing_watched_has_a_next_step(page, out, browse):
     (advice,) = page.locator("#chainer-tb-banner .advice").all_text_contents()
     assert "--non-finite" in advice and "NonFiniteReport()" in advice
-    assert (
-        page.locator("#chainer-tb-banner p:has(+ .advice)").text_content().startswith("unwatched")
-    )
+    texts = page.locator("#chainer-tb-banner p").all_text_contents()
+    assert texts[texts.index(advice) - 1].startswith("unwatched")
     loop(out / "loop", 1, math.nan)
     advice = browse("").locator("#chainer-tb-banner .advice")
     assert "chainer.set_debug(True)" in advice.text_content()
@@ -201,7 +200,8 @@ def test_the_ticks_outlast_the_reload_after_a_resume(out, browse):
         train(out / name, 6, snapshot=2)
     page = browse("")
     shows(ticks, dict.fromkeys("abc", True))
-    page.locator("metrics-dashboard runs-table [data-id$=b] input").uncheck(force=True)
+    page.locator("metrics-dashboard runs-table [data-id$=b] mat-checkbox").click()
+    shows(ticks, {"a": True, "b": False, "c": True})
     with page.expect_event("load"):
         train(out / "a", 3, resume=2)
     shows(ticks, {"a": True, "b": False, "c": True})

@@ -159,7 +159,7 @@ def browse(launched):
         ("custom_scalars", None, "tf-custom-scalar-margin-chart-card path.area", None),
         ("images", "video|labels", "tf-image-loader img", None),
         ("audio", None, "tf-audio-loader audio[src]", None),
-        ("text", "text", "tf-text-loader pre", TEXT),
+        ("text", "text", "tf-text-loader pre > code", TEXT),
         ("text", "links", "tf-text-loader td:text-is('main/predictor/l1')", None),
         ("histograms", None, "vz-histogram-timeseries path.outline", None),
         ("distributions", None, "vz-distribution-chart path.area", None),

@@ -209,9 +209,8 @@ def test_tensorboards_own_charts_get_the_ticked_runs_and_only_their_pins(board, 
     assert [pin["tag"] for pin in pins] == ["validation/main/accuracy", "main/loss"]
     assert "main/accuracy" in board.pins()
     other = browse(link[len(board.url) :])
-    rows = other.locator("metrics-pinned-view scalar-card").first.locator(
-        "tb-data-table-content-row"
-    )
+    other.locator("metrics-pinned-view scalar-card").first.wait_for()
+    rows = other.locator("metrics-dashboard runs-table [data-id]")
     shows(lambda: sorted(text.split()[0] for text in rows.all_inner_texts()), ["trial1", "trial2"])
     other.close()
 
