@@ -120,7 +120,7 @@ def test_the_commands_read_a_real_result_folder(tmp_path):
 )
 def test_the_board_serves_it(tmp_path, words):
     with running("-u", *words, env=None) as (_, output):
-        board = Board(eventually(lambda: re.search(r"http://[0-9.:]+/", output()))[0])
+        board = Board(eventually(lambda: re.search(r"http://[0-9.:]+/\w{32}/", output()))[0])
         eventually(lambda: board.scalars("result"), scalars(tmp_path / "result" / "tb"))
         assert board.pins()[0] == "validation/main/accuracy"
         assert board.raw("plugin/runs/runs.js")

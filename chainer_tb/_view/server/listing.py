@@ -25,7 +25,7 @@ _MAX_LINES = 50
 _PARTS = 400
 
 
-class _Entry(NamedTuple):
+class _Listed(NamedTuple):
     """A run or a setting."""
 
     rows: list[Row]
@@ -57,13 +57,13 @@ class Listing:
         except ValueError as error:
             self.notes.append(str(error))
         scores = collections.Counter(score for *_, score in found if score == score)
-        self.entries: dict[str, _Entry] = {}
+        self.entries: dict[str, _Listed] = {}
         for name, rows, counted, score in found:
             is_tied = score is not None and scores[score] > 1
             is_live = any(row.is_live or row.status == "unfinished" for row in rows)
             while name in self.entries:  # Two settings may differ past their sixth digit.
                 name += "'"
-            self.entries[name] = _Entry(rows, counted, ["tie"] * is_tied + ["live"] * is_live)
+            self.entries[name] = _Listed(rows, counted, ["tie"] * is_tied + ["live"] * is_live)
 
     def cells(self) -> tuple[list[str], list[list[tuple[str, Any]]]]:
         """The names of the columns, and the cells of each entry. The score is the second."""
