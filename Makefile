@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 STACK ?=
 # The files or folders that `make test` runs. By default, all.
 TESTS ?=
+# The marks that `make test-all` selects, such as `not exhaustive`. By default, all tests run.
+MARKS ?=
 # The benchmarks that `make bench` runs, such as `reading`. By default, all.
 BENCHMARKS ?=
 # A commit that `make bench` compares the working tree with.
@@ -23,7 +25,7 @@ test: $(VENV)/with-view,test
 	$(PYTEST) -m "not slow" $(TESTS)
 
 test-all: $(VENV)/with-view,test
-	$(PYTEST)
+	$(PYTEST) -m "$(MARKS)"
 
 test-integrations: $(VENV)/with-view,test,integrations
 	unshare --map-root-user --net sh -c \

@@ -92,6 +92,8 @@ class Job(RuleBasedStateMachine):
         self.runs += 1
 
 
-@pytest.mark.parametrize("examples", [3, pytest.param(25, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "examples", [3, pytest.param(25, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
+)
 def test_any_series_of_jobs(examples):
     run_state_machine_as_test(Job, settings=settings(max_examples=examples, stateful_step_count=10))

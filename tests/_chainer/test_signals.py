@@ -51,6 +51,7 @@ def on_signal():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("registered", [True, False])
 def test_a_snapshot_before_any_of_our_lines_is_exact_live_and_resumed(
     tmp_path, on_signal, registered, monkeypatch

@@ -75,6 +75,7 @@ def write(folder, *writes):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_kill_before_any_line_that_moves_the_history_loses_and_repeats_nothing(tmp_path):
     def restart(folder):
         write(folder, (0, {"sample": Text("new")}), (2, {"x": -2}), (2, {"sample": Text(2)}))

@@ -176,7 +176,9 @@ def trials_on_a_full_disk(folder, disk, count):
             shutil.rmtree(folder / "result")
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count", [15, pytest.param(150, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
+)
 def test_the_same_on_a_real_full_disk(tmp_path, count):
     code = f"""
 import pathlib

@@ -131,8 +131,9 @@ def save(path, state):
 
 
 def seeds(quick, total):
-    """Values for `parametrize`. Only the first few run in `make test`."""
-    slow = (pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, total))
+    """Values for `parametrize`. Only the first few run in `make test`, and 100 in CI."""
+    marks = [pytest.mark.slow, pytest.mark.exhaustive]
+    slow = (pytest.param(seed, marks=marks[: 1 + (seed >= 100)]) for seed in range(quick, total))
     return [*range(quick), *slow]
 
 
