@@ -34,6 +34,11 @@ class Diagnosis(NamedTuple):
     #: Numbers that had blown up earlier would explain it.
     may_be_overflow: bool = False
 
+    @property
+    def finding(self) -> str:
+        """`cause` without the opening words that say that it is not known."""
+        return self.cause.replace(f"{_UNKNOWN}: ", "")
+
 
 class Blame:
     """Explains an update that did not end with finite numbers.
@@ -51,8 +56,7 @@ class Blame:
         if blow_up is None or not found.may_be_overflow:
             return found
         # The blow-up is the cause, so the rest is only how it ended.
-        ending = found.cause.replace(f"{_UNKNOWN}: ", "")
-        facts = [*blow_up.facts, ("in the end", ending), *found.facts]
+        facts = [*blow_up.facts, ("in the end", found.finding), *found.facts]
         cause = f"The {blow_up.what} began to grow at iteration {blow_up.iteration}"
         if blow_up.outlier:
             cause += ", on a batch with huge values, and ended in NaN or Inf."
@@ -139,7 +143,7 @@ class Blame:
         before = worst(watch.flow.made[: found.earlier])
         if before is not None and before.badness > 1:
             advice = "Check your NumPy code. It may have passed on an earlier NaN or Inf:"
-            earlier = self._of_array(before).cause.replace(f"{_UNKNOWN}: ", "")
+            earlier = self._of_array(before).finding
             return Diagnosis(f"{_UNKNOWN}: {cause}.", f"{advice} {earlier}")
         if watch.batches and arrays.is_among(found.array, watch.converted):
             cause = "The converter made NaN or Inf from a batch that was finite."

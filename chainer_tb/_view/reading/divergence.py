@@ -6,10 +6,10 @@ from ..._base.masking import mask
 from ..._base.names import NON_FINITE_PAGE
 from ..._record.dashboards.hparams import RECORDED
 from ..._record.values.text import unescape
-from .metrics import metrics_among
+from .metrics import least_qualified, metrics_among
 from .rows import Row
 
-#: A loss has blown up if it ends at this many times its lowest value, or times 1 if that is more.
+#: A loss has blown up if it ends above this number, and above this many times its lowest value.
 _BLOW_UP = 1e4
 
 
@@ -24,7 +24,7 @@ def divergence_of(row: Row) -> str:
         return ""
     metrics = metrics_among(tags)
     judged = {tag: metric for tag, metric in metrics.items() if metric.is_loss} or metrics
-    fewest = min((metric.qualifiers for metric in judged.values()), default=0)
+    totals = set(least_qualified(judged))
     found, finite_until = [], -1
     for tag, metric in judged.items():
         each = tags[tag]
@@ -32,7 +32,7 @@ def divergence_of(row: Row) -> str:
         # A part may have no examples, and an agent's running average starts as NaN.
         if each.non_finite is None:
             finite_until = max(finite_until, each.last_step if is_training_loss else -1)
-        elif metric.qualifiers == fewest and (
+        elif tag in totals and (
             each.finite_until is not None or (is_training_loss and "average" not in tag)
         ):
             found.append((each.non_finite.step, tag, each.non_finite.value))
@@ -51,8 +51,7 @@ def blow_up_of(row: Row) -> str:
     if not grown:
         return ""
     losses = {tag: metric for tag, metric in metrics_among(tags).items() if metric.is_loss}
-    fewest = min((metric.qualifiers for metric in losses.values()), default=0)
-    totals = [tag for tag in grown if tag in losses and losses[tag].qualifiers == fewest]
+    totals = set(least_qualified(losses)).intersection(grown)
     if not totals:
         return ""
     tag = min(totals, key=lambda tag: (not losses[tag].is_training, tag))

@@ -125,14 +125,19 @@ def choose(uses: Mapping[str, int]) -> Choice | None:
     return Choice(best, "Several keys fit equally well" if tied else "", tied)
 
 
+def least_qualified(metrics: Mapping[str, Metric]) -> list[str]:
+    """The tags with the fewest words that narrow them to a part, as `loss` beside `kl_loss`."""
+    fewest = min((each.qualifiers for each in metrics.values()), default=0)
+    return [tag for tag, each in metrics.items() if each.qualifiers == fewest]
+
+
 @functools.lru_cache(maxsize=16)
 def training_curves(tags: tuple[str, ...]) -> Training:
     """Those that follow training most closely: the total losses, or else the training scores."""
     found = {tag: each for tag, each in metrics_among(tags).items() if each.is_training}
     losses = {tag: each for tag, each in found.items() if each.is_loss}
-    fewest = min((each.qualifiers for each in (losses or found).values()), default=0)
-    closest = [tag for tag, each in (losses or found).items() if each.qualifiers == fewest]
-    return Training(closest, bool(losses) and not fewest)
+    closest = least_qualified(losses or found)
+    return Training(closest, bool(losses) and not losses[closest[0]].qualifiers)
 
 
 def leading(tags: Collection[str], most: int) -> list[str]:
