@@ -14,7 +14,7 @@ import PIL.Image
 import pytest
 
 from tests.support.board import Board, eventually, serve
-from tests.support.browser import browser_for, pictured
+from tests.support.browser import browser_for, pictured, shows_pins
 from tests.support.training import reporter, train
 
 TEXT = "def __init__(self):\n\treturn '<b>' | `x`"
@@ -191,11 +191,13 @@ def test_each_dashboard_draws_in_a_browser(browse, dashboard, tag, selector, tex
 
 def test_the_first_page_shows_losses_and_accuracies_unsmoothed(browse):
     page = browse("")
-    titles = page.locator("metrics-pinned-view scalar-card tb-truncated-path")
+    pins = ["validation/main/accuracy", "main/loss", "validation/main/loss", "main/accuracy"]
     with pictured(page, "first_page"):
-        titles.nth(3).wait_for()
-    losses = ["main/loss", "validation/main/loss"]
-    assert titles.all_text_contents() == ["validation/main/accuracy", *losses, "main/accuracy"]
+        shows_pins(page, pins)
+    with page.expect_response("**/timeseries/tags"):
+        page.locator("app-header-reload button").click()
+    page.wait_for_timeout(500)
+    shows_pins(page, pins)
     assert page.locator(".scalars-smoothing input[type=number]").input_value() == "0"
     page.close()
 

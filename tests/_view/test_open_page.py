@@ -7,7 +7,7 @@ import chainer_tb
 import pytest
 
 from tests.support.board import Board, eventually
-from tests.support.browser import browser_for, pictured, shows
+from tests.support.browser import browser_for, pictured, shows, shows_pins
 from tests.support.command import processes_naming
 from tests.support.training import at, in_child, sigkill, train
 
@@ -24,10 +24,6 @@ def server(out):
 def browse(server):
     with browser_for(server.url) as open_page:
         yield open_page
-
-
-def pins(page):
-    return page.locator("metrics-pinned-view scalar-card tb-truncated-path").all_text_contents()
 
 
 def last_steps(page):
@@ -141,11 +137,11 @@ def test_the_pins_lead_with_the_metric_that_ranks_and_the_sidebar_names_the_fold
     with chainer_tb.Writer(out / "tb") as writer:
         writer.write({"main/loss": 1, "lr": 1}, 1)
     page = browse("")
-    shows(lambda: pins(page), ["main/loss"])
+    shows_pins(page, ["main/loss"])
     with chainer_tb.Writer(out / "later" / "tb") as writer:
         writer.write({"main/loss": 1, "validation/main/map": 0.5}, 1)
     assert chainer_tb.compare(out).attrs["by"] == "validation/main/map"
-    shows(lambda: pins(page), ["validation/main/map", "main/loss"])
+    shows_pins(page, ["validation/main/map", "main/loss"])
     page.locator("[data-plugin-id=scalars]").first.click()
     folder = page.locator("tf-scalar-dashboard #data-location tf-wbr-string")
     shows(lambda: "".join(folder.evaluate("text => text.shadowRoot.textContent").split()), str(out))
@@ -158,10 +154,10 @@ def test_a_new_pin_keeps_its_place_if_tensorboard_is_slow_to_load_its_curve(out,
     with chainer_tb.Writer(out / "tb") as writer:
         writer.write({"main/loss": 1}, 1)
         page = browse("")
-        shows(lambda: pins(page), ["main/loss"])
+        shows_pins(page, ["main/loss"])
         before = page.evaluate("fetch('data/plugin/timeseries/tags').then((r) => r.json())")
         page.route("**/timeseries/tags", without_the_new_curve)
         writer.write({"validation/main/map": 0.5}, 1)
     page.wait_for_timeout(10_000)  # The page asks for new pins every three seconds.
     page.unroute("**/timeseries/tags")
-    shows(lambda: pins(page), ["validation/main/map", "main/loss"])
+    shows_pins(page, ["validation/main/map", "main/loss"])

@@ -7,6 +7,7 @@ import shutil
 import threading
 
 import pytest
+import tensorboard
 
 from tests.support.board import eventually
 
@@ -91,6 +92,13 @@ def shows(get, expected):
             return get()
 
     eventually(attempt, expected)
+
+
+def shows_pins(page, expected):
+    """Checks their order too, except on TensorBoard 2.8, which sorts them at each refresh."""
+    order = sorted if tensorboard.__version__.startswith("2.8.") else list
+    titles = page.locator("metrics-pinned-view scalar-card tb-truncated-path")
+    shows(lambda: order(titles.all_text_contents()), order(expected))
 
 
 @contextlib.contextmanager
