@@ -39,6 +39,11 @@ def banner(page):
     return " ".join(page.locator("#chainer-tb-banner:visible span").all_text_contents())
 
 
+def wait_for_a_poll(page):
+    for _ in range(2):  # The second one starts when the page has acted on the first.
+        page.wait_for_event("request", lambda request: request.url.endswith("/summary"))
+
+
 def restarts(capsys):
     return capsys.readouterr().err.count("has restarted")
 
@@ -161,3 +166,24 @@ def test_a_new_pin_keeps_its_place_if_tensorboard_is_slow_to_load_its_curve(out,
     page.wait_for_timeout(10_000)  # The page asks for new pins every three seconds.
     page.unroute("**/timeseries/tags")
     shows_pins(page, ["validation/main/map", "main/loss"])
+
+
+def test_a_link_keeps_its_own_pins_if_the_runs_are_slow_to_read(out, browse):
+    with chainer_tb.Writer(out / "tb") as writer:
+        writer.write({"main/loss": 1, "validation/main/map": 0.5}, 1)
+    page = browse('?pinnedCards=[{"plugin":"scalars","tag":"main/loss"}]', is_slow=True)
+    shows_pins(page, ["main/loss"])
+    wait_for_a_poll(page)
+    shows_pins(page, ["main/loss"])
+
+
+def test_a_large_sweep_that_is_slow_to_read_does_not_change_a_tab_that_is_in_use(browse):
+    def as_a_large_sweep(route):
+        page.keyboard.press("Shift")
+        route.fulfill(json={**route.fetch().json(), "runs": 501})
+
+    page = browse("", is_slow=True)
+    page.route("**/summary", as_a_large_sweep)
+    wait_for_a_poll(page)
+    assert "#timeseries" in page.url
+    page.unroute_all(behavior="ignoreErrors")

@@ -331,7 +331,9 @@ def test_a_thousand_runs_show_whole_also_in_a_frame_and_only_to_their_owner(out)
         tags = functools.partial(Board(server.url).get, "plugin/scalars/tags")
         eventually(lambda: {run for run, each in tags().items() if each}, set(trials))
         with browser_for(server.url, notebook) as open_page:
-            for page in open_page(""), open_page(notebook).frame_locator("iframe"):
+            for address in "", notebook:
+                window = open_page(address, is_slow=address == notebook)
+                page = window.frame_locator("iframe") if address else window
                 shows(functools.partial(names, page), trials)
                 tab(page).locator("#filter").fill("trial99 lr<995")
                 assert names(page) == ["trial99", *trials[990:995]]
@@ -339,6 +341,7 @@ def test_a_thousand_runs_show_whole_also_in_a_frame_and_only_to_their_owner(out)
                 shows(functools.partial(legend, page), names(page))
                 page.locator("#chainer-tb-banner").get_by_role("link", name="curves").click()
                 shows(functools.partial(legend, page), ["trial999"])
+                window.close()
         port = server.url[: -len("/") - 32]
         for route in "", "data/runs", "data/plugin/runs/table", "data/plugin/scalars/tags":
             status, body = get(port + route)

@@ -1,8 +1,11 @@
 """A real Chromium that reaches only the test's servers."""
 
 import contextlib
+import html
 import http.server
+import json
 import os
+import re
 import shutil
 import threading
 
@@ -32,7 +35,10 @@ def _playwright():
 
 @contextlib.contextmanager
 def browser_for(url, *others):
-    """Yields a function that opens a page. It takes what follows `url`, or one of `others`."""
+    """Yields a function that opens a page. It takes what follows `url`, or one of `others`.
+
+    With `is_slow`, the page is what the server sends if it cannot read the runs in time.
+    """
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("needs chromium on PATH")
@@ -40,16 +46,27 @@ def browser_for(url, *others):
         flags = ["--disable-quic", "--enable-unsafe-swiftshader", "--use-angle=swiftshader"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
 
-        def open_page(rest):
+        def open_page(rest, is_slow=False):
             page = browser.new_page(viewport={"width": 1400, "height": 900})
             page.set_default_timeout(60_000)
             allowed = url, *others
             page.route(lambda wanted: not wanted.startswith(allowed), lambda route: route.abort())
+            if is_slow:
+                page.route(lambda wanted: wanted.partition("?")[0] == url, _without_runs, times=1)
             page.goto(rest if rest in others else url + rest)
             return page
 
         yield open_page
         browser.close()
+
+
+def _without_runs(route):
+    answer = route.fetch()
+    text = answer.text()
+    whole = re.search('data-summary="(.*?)"', text)[1]
+    summary = json.loads(html.unescape(whole))
+    part = json.dumps({key: summary[key] for key in ("root", "version", "isStarting")})
+    route.fulfill(response=answer, body=text.replace(whole, html.escape(part)))
 
 
 @contextlib.contextmanager

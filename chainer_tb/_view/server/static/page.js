@@ -2,13 +2,18 @@
 // keeps the page current, also after the server restarts.
 
 (() => {
-  const { MAX_RUNS, element, pinnedCards, showBanner, stored } = globalThis.chainerTb;
+  const { MAX_RUNS, element, pinnedCards, showBanner, stored, urlWith } = globalThis.chainerTb;
   const { followProjector, keepTicks } = globalThis.chainerTb;
   const POLL_MS = 3000;
   const SETTINGS = "_tb_global_settings";
   const opened = JSON.parse(document.currentScript.dataset.summary);
   const isReloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
   const tabOf = (url) => url.hash.slice(1).split("&")[0];
+  const given = new URL(location);
+  const hasOwnPins = !isReloaded && given.searchParams.has("pinnedCards");
+  // The server leaves the runs out of `opened` if they are slow to read.
+  let knowsRuns = opened.runs !== undefined;
+  let isInUse = false;
 
   function setDefaults() {
     const settings = stored(localStorage, SETTINGS, {});
@@ -57,11 +62,21 @@
     const url = new URL(location);
     if (!tabOf(url)) url.hash = opened.runs > MAX_RUNS ? "runs" : "timeseries";
     if (!isReloaded) {
-      const hasPins = url.searchParams.has("pinnedCards");
-      sessionStorage.setItem("chainer_tb.pins", JSON.stringify(hasPins ? (opened.pins ?? []) : []));
-      if (!hasPins) addPins(url, opened.pins ?? []);
+      const pins = opened.pins ?? [];
+      sessionStorage.setItem("chainer_tb.pins", JSON.stringify(hasOwnPins ? pins : []));
+      if (!hasOwnPins) addPins(url, pins);
     }
     history.replaceState(null, "", addSmoothing(url));
+  }
+
+  // Makes those choices of `openFirstPage` that needed the runs.
+  function correctFirstPage(summary) {
+    knowsRuns = true;
+    if (hasOwnPins) sessionStorage.setItem("chainer_tb.pins", JSON.stringify(summary.pins));
+    if (!tabOf(given) && !isInUse && summary.runs > MAX_RUNS) {
+      history.replaceState(null, "", urlWith({}));
+      location.reload(); // A TensorBoard that is still starting would miss a change of the hash.
+    }
   }
 
   // The pins to change to, or null. A new one waits until TensorBoard has loaded its curve, since
@@ -98,6 +113,7 @@
         const summary = await (await fetch("data/plugin/runs/summary")).json();
         failures = 0;
         showBanner(summary);
+        if (!knowsRuns) correctFirstPage(summary);
         await follow(summary);
       }
     } catch {
@@ -113,6 +129,9 @@
     setTimeout(poll, POLL_MS, 0);
   });
   window.addEventListener("hashchange", rememberSmoothing);
+  for (const event of ["pointerdown", "keydown"]) {
+    window.addEventListener(event, () => (isInUse = true), { capture: true, once: true });
+  }
   setDefaults();
   openFirstPage();
 })();
