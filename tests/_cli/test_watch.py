@@ -63,7 +63,7 @@ def test_each_ending_of_a_real_sweep_is_reported_once_and_the_winner_loads(out):
         eventually(lambda: "earlier: finished; best validation/main/accuracy" in output())
         for name in "hangs", "runs", "killed":
             child = stack.enter_context(forked(functools.partial(waiting_trial, out / name)))
-        eventually(lambda: "killed: running at step 5" in output())
+        eventually(lambda: "killed: running" in output())  # It may have looked before step 5.
         os.kill(child, signal.SIGKILL)
         age(out / "hangs", 610)
         trial(out / "finishes", seed=2)
