@@ -183,7 +183,6 @@ def test_a_large_sweep_that_is_slow_to_read_does_not_change_a_tab_that_is_in_use
         route.fulfill(json={**route.fetch().json(), "runs": 501})
 
     page = browse("", is_slow=True)
-    page.route("**/summary", as_a_large_sweep)
+    page.route("**/summary", as_a_large_sweep, times=1)
     wait_for_a_poll(page)
     assert "#timeseries" in page.url
-    page.unroute_all(behavior="ignoreErrors")
