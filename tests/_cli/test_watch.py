@@ -61,9 +61,11 @@ def test_each_ending_of_a_real_sweep_is_reported_once_and_the_winner_loads(out):
         url, messages = stack.enter_context(service())
         process, output = stack.enter_context(running(*WATCH, out, "--notify", url))
         eventually(lambda: "earlier: finished; best validation/main/accuracy" in output())
+        process.send_signal(signal.SIGSTOP)  # It would print only the first step that it sees.
         for name in "hangs", "runs", "killed":
             child = stack.enter_context(forked(functools.partial(waiting_trial, out / name)))
-        eventually(lambda: "killed: running" in output())  # It may have looked before step 5.
+        process.send_signal(signal.SIGCONT)
+        eventually(lambda: "killed: running at step 5" in output())
         os.kill(child, signal.SIGKILL)
         age(out / "hangs", 610)
         trial(out / "finishes", seed=2)
