@@ -6,6 +6,8 @@ from __future__ import annotations
 CRASH_PAGE = "chainer_tb/crash"
 NON_FINITE_PAGE = "chainer_tb/non_finite"
 PROFILE_PAGE = "profile/links"
+#: It gives the source line behind each curve of an unedited loop.
+SOURCES_PAGE = "chainer_tb/sources"
 
 #: The files of one embedding.
 VECTORS, LABELS, SPRITE = "vectors.tsv", "labels.tsv", "sprite.png"

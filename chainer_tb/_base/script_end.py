@@ -39,6 +39,8 @@ class Ending(NamedTuple):
 
 FINISHED, UNSEEN = Ending(), Ending(is_seen=False)
 
+#: Each is called as this process ends, while its writers are still open.
+before_exit: list[Callable[[Ending], None]] = []
 #: Each function is called with its owner, if that still lives, as this process ends.
 at_exit: MutableMapping[Any, Callable[[Any, Ending], None]] = weakref.WeakKeyDictionary()
 #: Each is called on a thread that is dying of an error.
@@ -119,6 +121,8 @@ def _ending_by(error: BaseException) -> Ending:
 def _end_process(ending: Ending) -> None:
     global _exit, _script
     _exit, _script = ending, None  # The frame would keep the script's globals alive.
+    for first in before_exit:
+        first(ending)
     for owner, function in list(at_exit.items()):
         function(owner, ending)
 

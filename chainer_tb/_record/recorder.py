@@ -55,6 +55,7 @@ class Recorder:
 
     Attributes:
         lock: Held during each call.
+        complete_hparams: Takes those that were given, and returns those to write.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Recorder:
     ) -> None:
         self.folder = folder
         self.lock = threading.RLock()
+        self.complete_hparams: Callable[[Any], dict[str, Any] | None] = lambda given: given
         self._policy = policy
         self._warn = warn
         self._before_opening = before_opening
@@ -327,7 +329,8 @@ class Recorder:
 
     def _configured(self) -> Configuration:
         if self._configuration is None:
-            sections = {} if self._hparams is None else environment.describe(self._hparams)
+            hparams = self.complete_hparams(self._hparams)
+            sections = {} if hparams is None else environment.describe(hparams)
             self._configuration = Configuration(sections)
         return self._configuration
 

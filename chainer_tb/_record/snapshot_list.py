@@ -1,4 +1,4 @@
-"""The file in a run's folder that lists the snapshots which its trainer took."""
+"""The file in a run's folder that lists the snapshots which its trainer or its loop took."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from crc32c import crc32c
 
@@ -32,6 +32,8 @@ class Snapshot(NamedTuple):
     signature: list[int]
     #: It holds the whole trainer, and not one model. Version 0.1.0 did not say.
     is_of_trainer: bool = False
+    #: For an unedited loop, what a resume needs. `_chainer/loops/checkpoints.py` writes it.
+    loop: dict[str, Any] | None = None
 
     @classmethod
     def of(
@@ -40,7 +42,7 @@ class Snapshot(NamedTuple):
         """Raises LookupError if the run had no events."""
         by_epoch = sorted(state.steps) if state.is_by_epoch else []
         relative = Path(os.path.relpath(path, folder)).as_posix()
-        return cls(relative, iteration, epoch, by_epoch, state.history[-1], _signature(path))
+        return cls(relative, iteration, epoch, by_epoch, state.history[-1], signature_of(path))
 
     def step_of(self, tag: str) -> int | None:
         return self.epoch if tag in self.by_epoch else self.iteration
@@ -49,7 +51,7 @@ class Snapshot(NamedTuple):
         """The file, if it is unchanged."""
         path = Path(os.path.normpath(folder / self.path))
         with contextlib.suppress(OSError, ValueError):
-            if path.is_file() and _signature(path) == self.signature:
+            if path.is_file() and signature_of(path) == self.signature:
                 return path
         return None
 
@@ -58,6 +60,13 @@ def append(folder: Path, snapshot: Snapshot) -> None:
     with (folder / NAME).open("ab") as file:
         # The line end comes first, in case a full disk has cut the last line short.
         file.write(b"\n" + json.dumps(snapshot._asdict()).encode())
+
+
+def rebase(old: Path, new: Path) -> None:
+    """The run's folder has moved from `old` to `new`, and the files have not."""
+    for each in list(read(new)):
+        path = Path(os.path.relpath(os.path.normpath(old / each.path), new)).as_posix()
+        append(new, each._replace(path=path))
 
 
 def read(folder: Path) -> Iterator[Snapshot]:
@@ -69,12 +78,16 @@ def read(folder: Path) -> Iterator[Snapshot]:
                     **{k: v for k, v in json.loads(line).items() if k in Snapshot._fields}
                 )
                 file_id, length = saved.position
-                steps = int(saved.iteration), None if saved.epoch is None else int(saved.epoch)
-                position = str(file_id), int(length)
-                yield Snapshot(str(saved.path), *steps, list(saved.by_epoch), position, *saved[5:])
+                yield saved._replace(
+                    path=str(saved.path),
+                    iteration=int(saved.iteration),
+                    epoch=None if saved.epoch is None else int(saved.epoch),
+                    by_epoch=list(saved.by_epoch),
+                    position=(str(file_id), int(length)),
+                )
 
 
-def _signature(path: Path) -> list[int]:
+def signature_of(path: Path) -> list[int]:
     with path.open("rb") as file:
         size = file.seek(0, 2)
         file.seek(max(0, size - _TAIL))

@@ -117,3 +117,13 @@ def outputs_kept_by(function: chainer.FunctionNode) -> tuple[Any, ...]:
 def variable_of(node: Any) -> chainer.Variable | None:
     """The Variable of a graph's node, while something keeps it alive."""
     return node._variable()
+
+
+def stored_array(variable: chainer.Variable) -> Any:
+    """The array in any layout, with none of the checks of `array`."""
+    return variable._data[0]
+
+
+def holds_gradient(parameter: chainer.Parameter) -> bool:
+    """From Chainer 6, `grad_var` would make a Variable for it."""
+    return parameter._grad_var is not None or getattr(parameter, "_grad", None) is not None

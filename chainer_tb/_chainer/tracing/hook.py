@@ -14,6 +14,8 @@ from ..compat.frames import Application
 from .links import LinkPaths
 
 NO_CHAINERX = "ChainerX's operations cannot be traced"
+#: With more notes than this, those of dead objects are dropped.
+_MIN_NOTES = 256
 
 
 class Observer:
@@ -137,6 +139,7 @@ class Notes:
 
     def __init__(self) -> None:
         self._notes: dict[int, tuple[Callable[[], Any], Any]] = {}
+        self._limit = _MIN_NOTES
 
     def get(self, thing: object) -> Any:
         reference, note = self._notes.get(id(thing), (None, None))
@@ -147,3 +150,6 @@ class Notes:
             self._notes[id(thing)] = weakref.ref(thing), note
         except TypeError:  # An iDeep array takes no weak reference, so it lives as long as we do.
             self._notes[id(thing)] = (lambda: thing), note
+        if len(self._notes) > self._limit:
+            self._notes = {key: each for key, each in self._notes.items() if each[0]() is not None}
+            self._limit = max(_MIN_NOTES, 2 * len(self._notes))

@@ -77,7 +77,12 @@ class Settings:
 
 def _describe(trainer: Trainer, optimizers: Mapping[str, Any]) -> dict[str, Any]:
     iterator = next(iter(internals.iterators_of(trainer.updater)), None)
-    described = _plain({"batch_size": getattr(iterator, "batch_size", None)})
+    batch_size = _plain({"batch_size": getattr(iterator, "batch_size", None)})
+    return {**batch_size, **describe_optimizers(optimizers)}
+
+
+def describe_optimizers(optimizers: Mapping[str, Any]) -> dict[str, Any]:
+    described = {}
     for name, given in optimizers.items():
         optimizer = getattr(given, "actual_optimizer", given)  # ChainerMN wraps it.
         hyperparam, hooks = getattr(optimizer, "hyperparam", None), internals.hooks_of(optimizer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import chainer
 from chainer.training import Trainer
 
-_FIRST = 100
+FIRST_ITERATION = 100
 
 
 class Period:
@@ -28,7 +28,7 @@ class Period:
         # `is_new_epoch` tells only of the last batch, and a GAN's update may take several.
         last, self._epoch = self._epoch, int(getattr(updater, "epoch", None) or 0)
         is_due = bool(getattr(updater, "is_new_epoch", False)) if last < 0 else self._epoch > last
-        if is_due or (iteration % _FIRST == 0 and iteration >= 2 * self._fired_at):
+        if is_due or (iteration % FIRST_ITERATION == 0 and iteration >= 2 * self._fired_at):
             self._fired_at = iteration
             return True
         return False

@@ -1,4 +1,4 @@
-"""Gives each Trainer of a script a run of its own: `tb`, `tb-2` and so on.
+"""Gives each Trainer or loop of a script a run of its own: `tb`, `tb-2` and so on.
 
 A launch is one `chainer-tb run`, with all its child processes. The lock guards a run only while
 it trains. So a launch also leaves a claim in `tb`, which keeps that run from being replaced for as
@@ -63,7 +63,7 @@ class FirstFreeFolder(FolderChoice):
             WarnOnce()("out", f"Training goes on, but no run is written in {out}: {error}")
             return False
         if folder.name != RUN_FOLDER:
-            say(f"this Trainer's run is {folder}")
+            say(f"this training's run is {folder}")
         return True
 
     def _check(self, folder: Path) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from ..._base.masking import mask_settings
 from ..._base.version import __version__
 from ..own_code import checksums
-from .hparams import RECORDED
+from .hparams import RECORDED, RECORDED_OF_LOOP
 
 
 def describe(hparams: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def describe(hparams: dict[str, Any]) -> dict[str, Any]:
         if hasattr(sys.modules.get(name), "__version__"):
             versions[name] = sys.modules[name].__version__
     # Without hyperparameters of the user's, a run should not have to wait for git.
-    folders = () if hparams.keys() == {RECORDED} else (_script_folder(), Path())
+    is_all_ours = hparams.keys() in ({RECORDED}, {RECORDED_OF_LOOP})
+    folders = () if is_all_ours else (_script_folder(), Path())
     repository = next(filter(_is_in_repository, folders), None)
     git = repository and _git(repository)
     return {"hparams": hparams, "git": git, "code": checksums(), "versions": versions}

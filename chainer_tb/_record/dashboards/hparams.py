@@ -24,6 +24,9 @@ MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100
 #: The key of the hyperparameters that come from the trainer, and not from the user.
 RECORDED = "Trainer"
+#: The same for an unedited script that has no trainer.
+RECORDED_OF_LOOP = "Loop"
+RECORDED_PREFIXES = f"{RECORDED}.", f"{RECORDED_OF_LOOP}."
 
 _CONTAINERS = Mapping, list, tuple, set, frozenset
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

@@ -242,6 +242,10 @@ class _Folders:
     def was_used(self, folder: Path) -> bool:
         return folder.resolve() in self._used
 
+    def forget(self, folder: Path) -> None:
+        """Its run is deleted."""
+        self._used.discard(folder.resolve())
+
     def _end_process(self, ending: Ending) -> None:
         for run in self.runs():
             run.end_process(ending)

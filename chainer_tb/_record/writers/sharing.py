@@ -20,6 +20,8 @@ from ..store.lock import BusyError
 from ..values.base import Values
 from .shared_run import SharedRun, folders
 
+#: Each is told of every writer that opens. `chainer-tb run` adds one.
+listeners: list[Callable[[Recorder], None]] = []
 _numbers = itertools.count()
 
 
@@ -118,6 +120,8 @@ class Share:
             self._is_open = self._is_inherited = False
         folder = self._folder
         shared = folders.shared_run(folder) if self._enabled else SharedRun(folder, False)
+        for listener in listeners:
+            listener(shared.recorder)
         with shared.recorder.lock:
             if not self._is_open:
                 self._number = next(_numbers)

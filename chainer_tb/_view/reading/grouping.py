@@ -9,7 +9,7 @@ from typing import Any, Hashable, NamedTuple, Sequence
 
 from ..._base.cells import short_text
 from ..._base.warnings import listed
-from ..._record.dashboards.hparams import RECORDED
+from ..._record.dashboards.hparams import RECORDED, RECORDED_PREFIXES
 from .code_versions import code_versions
 from .hparam_columns import hparam_columns
 from .incidentals import incidental_names, is_seed, without_incidentals, without_seed
@@ -95,7 +95,7 @@ def _stems(rows: Sequence[Row], settings: list[dict[str, Any]]) -> tuple[dict[st
     """
     stems, series = {}, collections.defaultdict(list)
     for row, setting in zip(rows, settings):
-        if all(name.startswith(f"{RECORDED}.") for name in setting):
+        if all(name.startswith(RECORDED_PREFIXES) for name in setting):
             stem, numbered = without_seed(row.run), _NUMBERED.fullmatch(row.run)
             if stem != row.run or not row.hparams:
                 stems[row.path] = stem

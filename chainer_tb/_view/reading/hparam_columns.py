@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._record.dashboards.hparams import RECORDED
+from ..._record.dashboards.hparams import RECORDED_PREFIXES
 
 
 def hparam_columns(runs: list[dict[str, Any]]) -> list[str]:
     """The user's hyperparameters that differ, then the recorded ones that do not repeat those."""
     names = sorted({name for each in runs for name in each})
-    recorded = [name for name in names if name.startswith(f"{RECORDED}.")]
+    recorded = [name for name in names if name.startswith(RECORDED_PREFIXES)]
     given = _differing(sorted({*names} - {*recorded}), runs)
     with_recorded = [each for each in runs if not each.keys().isdisjoint(recorded)]
 

@@ -62,7 +62,10 @@ class SnapshotFiles:
         """Best first. Of those that tie, the one that was listed last comes first."""
         is_listed = run.source is None and snapshot_list.NAME in run.names
         snapshots = list(snapshot_list.read(run.folder))[::-1] if is_listed else []
-        return self._sound(snapshots, run, order)
+        # An HDF5 file that was overwritten may keep its signature.
+        steps = {(each.path, str(each.signature)): each.iteration for each in snapshots[::-1]}
+        current = [e for e in snapshots if e.iteration == steps[e.path, str(e.signature)]]
+        return self._sound(current, run, order)
 
     def others(
         self, summary: RunSummary, tag: str, order: Order, is_usable: Callable[[Found], bool]

@@ -186,7 +186,10 @@ def _count_uses(rows: Sequence[Row]) -> dict[str, int]:
         tag for tag, metric in metrics.metrics_among(uses).items() if not metric.is_training
     }
     settled = [row for row in rows if not (row.is_cut_short and held_out.isdisjoint(row.tags))]
-    uses.update(collections.Counter(tag for row in settled or rows for tag in row.tags))
+    counted = (pair for row in settled or rows for pair in row.tags.items())
+    # An unedited loop may evaluate once before training, from a place that then gets `eval`.
+    later = (tag for tag, each in counted if each.last_step or not tag.startswith("eval/"))
+    uses.update(collections.Counter(later))
     return uses
 
 
