@@ -1,0 +1,114 @@
+"""Backward passes, and which of them an update uses."""
+
+from __future__ import annotations
+
+import itertools
+from typing import AbstractSet, Any, Iterable
+
+import chainer
+import numpy as np
+
+from ..._base.arrays import is_on_gpu
+from ..compat import frames
+from ..tracing.hook import Notes
+from .call_sites import CallSite
+from .results import Reference, Result
+from .trainees import Trainee
+
+#: After an update, at most this many passes wait for the other optimizers.
+_MAX_WAITING = 1000
+
+
+class Pass:
+    """One backward pass.
+
+    Attributes:
+        loss: What it began from. None if that was not one number.
+        reached: The ids of the parameters that it gave a gradient.
+        accuracies: Those that were computed on its outputs.
+        is_used: It has fed an update.
+        updates: The model and the step of each of those that is written.
+    """
+
+    def __init__(self, number: int, site: CallSite, loss: Any) -> None:
+        self.number, self.site, self.loss, self.is_used = number, site, loss, False
+        self.reached: AbstractSet[int] = frozenset()
+        self.accuracies: list[Result] = []
+        self.updates: list[tuple[Trainee, int]] = []
+
+
+class Passes:
+    """A pass feeds an update if it reached one of its parameters, which was not cleared since."""
+
+    def __init__(self) -> None:
+        self._count = self._last_clear = 0
+        self._waiting: list[Pass] = []
+        #: For the nodes and the arrays of the graphs, the last pass that went through each.
+        self._through = Notes()
+        #: By the id of a parameter: how many passes there had been when its gradient was cleared.
+        self._cleared_at: dict[int, int] = {}
+        #: By the id of a replica's parameter: the one that its gradient was added to.
+        self._added_to: dict[int, int] = {}
+
+    def add(self, roots: Iterable[Any], site: CallSite, loss: Any, accumulates: bool) -> Pass:
+        """Call it before the pass. `chainer.grad` does not accumulate in the parameters."""
+        made, reached = Pass(self._count, site, loss), set()
+        waiting, seen, note = [root.node for root in roots], set(), self._through.set
+        while waiting:
+            node = waiting.pop()
+            function, variable = node.creator_node, frames.variable_of(node)
+            if function is not None:
+                note(node, made)
+                array = node.data if variable is None else frames.stored_array(variable)
+                if node.requires_grad and (type(array) is np.ndarray or is_on_gpu(array)):
+                    note(array, made)
+                if id(function) not in seen:
+                    seen.add(id(function))
+                    waiting += function.inputs or ()
+            elif accumulates and isinstance(variable, chainer.Parameter):
+                reached.add(id(variable))
+                if self._waiting and not frames.holds_gradient(variable):
+                    self.clear(variable)
+        self._count += 1
+        if reached:
+            is_same = self._waiting and self._waiting[-1].reached == reached
+            made.reached = self._waiting[-1].reached if is_same else reached
+            self._waiting.append(made)
+        return made
+
+    def clear(self, parameter: Any) -> None:
+        self._cleared_at[id(parameter)] = self._last_clear = self._count
+
+    def add_gradient(self, parameter: Any, other: Any) -> None:
+        self._added_to[id(other)] = id(parameter)
+
+    def through(self, references: Iterable[Reference]) -> Pass | None:
+        """The pass that went through one of these nodes or arrays."""
+        for reference in references:
+            found: Pass | None = self._through.get(reference())
+            if found is not None:
+                return found
+        return None
+
+    def take(self, model: Trainee, is_alone: bool) -> list[Pass]:
+        """Those that have fed this update. Each feeds a model only once."""
+        parameters, waiting = model.parameters, self._waiting
+        if is_alone and len(waiting) == 1 and self._last_clear <= waiting[0].number:
+            self._waiting, model.passes = [], self._count  # The usual case, made quick.
+            return [] if parameters.isdisjoint(waiting[0].reached) else waiting
+        if self._added_to:
+            replicas = {other for other, own in self._added_to.items() if own in parameters}
+            parameters, self._added_to = parameters | replicas, {}
+        new = itertools.takewhile(lambda each: each.number >= model.passes, reversed(self._waiting))
+        cleared_at = self._cleared_at.get
+        fed = [
+            each
+            for each in new
+            if any(cleared_at(key, 0) <= each.number for key in each.reached if key in parameters)
+        ]
+        model.passes, self._waiting = self._count, [] if is_alone else self._waiting[-_MAX_WAITING:]
+        # A GAN that clears its gradients once a round leaves one loss in the other's gradient.
+        fed = [each for each in fed[::-1] if not each.is_used] or fed[::-1]
+        for each in fed:
+            each.is_used = True
+        return fed

@@ -1,0 +1,142 @@
+"""What a Chainer function returned, if it may be a loss or an accuracy.
+
+Nothing here keeps an array or a graph of the script's alive.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from typing import Any, Callable, Iterable, Sequence
+
+import chainer
+import numpy as np
+
+from ..._base import arrays
+from .call_sites import LOSS, CallSite
+from .trainees import Trainee
+
+Reference = Callable[[], Any]
+
+#: So many functions of one input, such as a softmax, may lie between an output and its score.
+_MAX_CHAIN = 4
+_MAX_LABELS = 4096
+
+
+class Result:
+    """One call's.
+
+    Args:
+        is_known: Its site has trained before, so there is less to find out.
+
+    Attributes:
+        value: A float, or a copy that waits on its GPU. None if the result is not one number.
+        parts: The results that it was computed from.
+        size: The size of its batch.
+        sources: The arrays and the graph's nodes that it was computed on.
+        labels: A hash of its integer labels, if it has any.
+        parameter: The last one that a function had used before. It tells which model has run.
+        model, step: That model or else the last to be updated, and its step at the time.
+        is_used: A backward pass or a larger loss has taken it in.
+        is_on_trained: A backward pass went through the outputs that it was computed on.
+    """
+
+    value: Any = None
+    labels: int | None = None
+    parameter: Reference | None = None
+    model: Trainee | None = None
+    step, size, is_used, is_on_trained = 0, 1, False, False
+
+    def __init__(
+        self,
+        site: CallSite,
+        inputs: Sequence[Any],
+        output: Any,
+        parts: list[Result],
+        is_known: bool,
+    ) -> None:
+        self.site, self.parts = site, parts
+        self.node: Reference = weakref.ref(output.node)
+        self.has_graph = output.creator_node is not None
+        self.is_train_mode: bool = self.has_graph and chainer.config.train
+        self.has_loss: bool = site.kind == LOSS or (bool(parts) and any(e.has_loss for e in parts))
+        self.sources: list[Reference] = []
+        if parts:
+            first = next((part for part in parts if part.has_loss), parts[0])
+            self.size, self.sources, self.labels = first.size, first.sources, first.labels
+        elif is_known and isinstance(inputs[0], chainer.Variable) and inputs[0].creator_node:
+            node = inputs[0].node
+            self.size = node.shape[0] if node.shape else 1
+            chain = [node] if site.kind == LOSS else _chain_behind(inputs[0])
+            self.sources = list(map(weakref.ref, chain))
+        else:
+            self._look_at(inputs)
+
+    def is_like(self, other: Result) -> bool:
+        """Whether both were computed on the same outputs or labels."""
+        # A living object has only one weak reference, so this holds after its death too.
+        is_shared = not set(map(id, self.sources)).isdisjoint(map(id, other.sources))
+        return is_shared or (self.labels is not None and self.labels == other.labels)
+
+    def _look_at(self, inputs: Sequence[Any]) -> None:
+        sources = []
+        for given in reversed(inputs):
+            array = arrays.raw_array_of(given)
+            if not getattr(array, "ndim", 0) or isinstance(given, chainer.Parameter):
+                continue
+            self.size = len(array)
+            if array.dtype.kind == "f":
+                sources += [array, getattr(array, "base", None), *_chain_behind(given)]
+            elif not arrays.is_on_gpu(array):
+                self.labels = hash(np.ravel(array)[:_MAX_LABELS].tobytes())
+        for source in sources:
+            with contextlib.suppress(TypeError):  # None, or one of iDeep's arrays.
+                self.sources.append(weakref.ref(source))
+
+
+def _chain_behind(given: Any) -> Iterable[Any]:
+    node = getattr(given, "node", None)
+    for _ in range(_MAX_CHAIN):
+        yield node
+        inputs: Any = getattr(getattr(node, "creator_node", None), "inputs", None) or ()
+        if len(inputs) != 1:
+            return
+        node = inputs[0]
+
+
+def number_in(array: Any) -> Any:
+    """The value of an array of size 1. On a GPU, a copy, since the script may add to its own."""
+    if type(array) is np.ndarray or not arrays.is_on_gpu(array):
+        return float(array.item())
+    with array.device:
+        return array.reshape(()).astype(np.float64)
+
+
+class Mean:
+    """A weighted mean. Its sums stay on their devices until `of_each` fetches them."""
+
+    def __init__(self, *values: Any) -> None:
+        self.count = self._weight = 0
+        self._sums: dict[int, Any] = {}
+        for value in values:
+            self.add(value, 1)
+
+    def add(self, value: Any, weight: int) -> None:
+        self.count, self._weight = self.count + 1, self._weight + weight
+        if type(value) is float:
+            self._sums[-1] = self._sums.get(-1, 0.0) + value * weight
+            return
+        with arrays.reducing(value):
+            term, device = value if weight == 1 else value * weight, value.device.id
+            self._sums[device] = self._sums[device] + term if device in self._sums else term
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return max(self._sums) >= 0
+
+    @staticmethod
+    def of_each(means: Sequence[Mean]) -> list[float]:
+        """It makes one transfer from each GPU."""
+        parts = [(mean._sums.values(), mean._weight) for mean in means]  # noqa: SLF001
+        numbers = iter(arrays.floats_of([each for sums, _ in parts for each in sums]))
+        return [sum(next(numbers) for _ in sums) / weight for sums, weight in parts]
