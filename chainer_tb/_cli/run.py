@@ -23,7 +23,7 @@ from .options import add_server_options, server_options
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FLAGS = {
-    "view": "serve the first Trainer's folder while the script runs",
+    "view": "serve the first run's folder while the script runs",
     "histograms": "add ParameterHistograms",
     "profile": "add ProfileReport",
     "non_finite": "add NonFiniteReport",

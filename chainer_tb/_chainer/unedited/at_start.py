@@ -1,4 +1,4 @@
-"""What `chainer-tb run` does as a Trainer starts, besides writing its run."""
+"""What `chainer-tb run` does as training starts, besides writing its run."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import chainer
 from chainer.training import Trainer
@@ -19,29 +19,31 @@ from ..trainer.triggers import every_iteration
 
 
 class AtStart(chainer.training.Extension):  # type: ignore[misc]
-    """Starts TensorBoard if that was asked for, and tells `note_trainer` that a Trainer runs."""
+    """Starts TensorBoard if that was asked for, and tells `note_training` that a Trainer runs."""
 
     name = "chainer_tb_run"
     trigger = staticmethod(every_iteration)
 
-    def __init__(self, settings: dict[str, Any], note_trainer: Callable[[], None]) -> None:
+    def __init__(self, settings: dict[str, Any], note_training: Callable[[], None]) -> None:
         self._settings = settings
-        self._note_trainer = note_trainer
+        self._note_training = note_training
 
     def initialize(self, trainer: Trainer) -> None:
-        self._note_trainer()
-        settings = self._settings
-        if settings["view"] and settings["is_rank_zero"] and is_rank_zero(trainer):
-            settings["view"] = False
-            _view(trainer.out, settings["server"])
+        self._note_training()
+        if self._settings["view"] and is_rank_zero(trainer):
+            start_view(self._settings, [trainer.out])
 
     def __call__(self, trainer: Trainer) -> None:
         """`initialize` has done the work."""
 
 
-def _view(out: str, options: dict[str, Any]) -> None:
+def start_view(settings: dict[str, Any], folders: Sequence[Any]) -> None:
+    """Starts TensorBoard, if `--view` asks for that and it has not started yet."""
+    if not (settings["view"] and settings["is_rank_zero"]):
+        return
+    settings["view"] = False
     try:
-        server = launch(out, **options)
+        server = launch(folders, **settings["server"])
     except (ImportError, RuntimeError) as error:
         WarnOnce()("view", f"Training goes on without TensorBoard: {error}")
     else:

@@ -1,4 +1,7 @@
-"""Gives every Trainer of a script our extensions as it is made, so that `load_npz` finds them."""
+"""Gives every Trainer of a script our extensions as it is made, so that `load_npz` finds them.
+
+Until the script has a Trainer or a writer, its own loop is watched.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ from ..extensions.non_finite_report import NonFiniteReport
 from ..extensions.parameter_histograms import ParameterHistograms
 from ..extensions.profile_report import ProfileReport
 from ..extensions.tensorboard_report import TensorboardReport, TensorboardSink
+from ..loops.loop_watch import LoopWatch
 from ..trainer.failed_start import StartWatch
 from ..trainer.log_follower import LogExtension, LogFollower
 from ..trainer.loop import own_attributes
@@ -27,6 +31,7 @@ from ..trainer.triggers import Schedule
 from .any_log import AnyLog
 from .arguments import hparams_of
 from .at_start import AtStart
+from .own_writers import watch_writers
 from .period import Period
 from .run_names import FirstFreeFolder
 from .saved_images import SavedImages
@@ -54,13 +59,16 @@ def install(script: Any) -> None:
     make, extend = Trainer.__init__, Trainer.extend
     warn, settings = WarnOnce(), script.settings
 
+    def get_hparams() -> dict[str, Any]:
+        return hparams_of(script.parses, sys.argv[1:], warn)
+
     def attach(trainer: Trainer) -> None:
+        loop.give_way()
         present = {type(extension) for extension in internals.extensions_of(trainer).values()}
         ours = list(_asked_for(settings))
         if not any(issubclass(kind, TensorboardReport) for kind in present):
-            hparams = hparams_of(script.parses, sys.argv[1:], warn)
-            ours += [_AddedReport(settings, hparams), ModelGraph()]
-        ours.append(AtStart(settings, script.note_trainer))
+            ours += [_AddedReport(settings, get_hparams()), ModelGraph()]
+        ours.append(AtStart(settings, script.note_training))
         added = vars(trainer)[ADDED] = [each for each in ours if type(each) not in present]
         for extension in added:
             extend(trainer, extension)
@@ -89,6 +97,8 @@ def install(script: Any) -> None:
     Trainer.__getstate__, Trainer.__setstate__ = _state_without_ours, unpickle_and_attach
     chainer.Reporter.__getstate__ = own_attributes
     ignore_general_errors()
+    loop = LoopWatch(script, get_hparams)
+    watch_writers(script, loop, get_hparams)
 
 
 def _asked_for(settings: dict[str, Any]) -> Iterator[chainer.training.Extension]:

@@ -97,7 +97,7 @@ print(sys.modules["__main__"].__dict__ is globals(), [signal.getsignal(n) for n 
     theirs, ours = python(*words, **options), python(*RUN, *words, **options)
     assert (ours.returncode, ours.stdout) == (theirs.returncode, theirs.stdout)
     lines = ours.stderr.splitlines()
-    assert ending == "1 / 0" or "chainer_tb.Writer" in lines.pop()
+    assert ending == "1 / 0" or "no Trainer ran" in lines.pop()
     assert lines == theirs.stderr.splitlines()
 
 

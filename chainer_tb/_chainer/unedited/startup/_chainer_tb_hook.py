@@ -47,7 +47,7 @@ class Script:
         if settings.pop("is_first", False):
             self._first_process = os.getpid()
             os.environ["CHAINER_TB_RUN"] = json.dumps(settings)
-            atexit.register(self._say_if_no_trainer_ran)
+            atexit.register(self._say_if_nothing_trained)
 
     def watch_argparse(self) -> None:
         kind: Any = argparse.ArgumentParser
@@ -88,24 +88,21 @@ class Script:
         with contextlib.suppress(OSError):  # The working directory may be deleted.
             self.parses.append(parses.Parse.of(words, values, rest))
 
-    def note_trainer(self) -> None:
+    def note_training(self) -> None:
         """A child process tells the first one through a file."""
         self._needs_no_hint = True
         if os.getpid() != self._first_process and self.settings["is_rank_zero"]:
             with contextlib.suppress(OSError):
                 open(self.settings["child_trained"], "x").close()
 
-    def _say_if_no_trainer_ran(self) -> None:
+    def _say_if_nothing_trained(self) -> None:
         if os.getpid() != self._first_process:
             return
         with contextlib.suppress(OSError):
             os.remove(self.settings["child_trained"])
             return
         if not (self._needs_no_hint or hasattr(sys, "last_value")):  # Set by an uncaught exception.
-            sys.stderr.write(
-                "chainer_tb: no Trainer ran. A loop of your own can write through "
-                "chainer_tb.Writer.\n"
-            )
+            sys.stderr.write("chainer_tb: no Trainer ran, and no optimizer made an update.\n")
 
 
 @contextlib.contextmanager
