@@ -97,12 +97,12 @@ def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:
             ours = (kind() for kind in (chainer_tb.TensorboardReport, *more))
             trainers[name] = trainer = _trainer(out / name, *ours)
             left_out[name] = np.zeros(_ROUND)
-            start = functools.partial(_time_into, left_out[name])
+            start = functools.partial(time_arithmetic_into, left_out[name])
             idle = {"__call__": lambda self, trainer: None, "initialize": staticmethod(start)}
             for other in () if name == "whole" else ("validation", "_Snapshot"):
                 extension = trainer.get_extension(other)
                 extension.__class__ = type(other, (type(extension),), idle)
-        with _timed_arithmetic():
+        with timed_arithmetic():
             times = train_in_turns(trainers, turn=1, stop=_ROUND)
     return {name: times[name] - left_out[name] for name in times}
 
@@ -111,12 +111,12 @@ def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:
 _thread = threading.local()
 
 
-def _time_into(spent: Any, trainer: Any) -> None:
+def time_arithmetic_into(spent: Any, trainer: Any) -> None:
     _thread.spent, _thread.updater = spent, trainer.updater
 
 
 @contextlib.contextmanager
-def _timed_arithmetic() -> Iterator[None]:
+def timed_arithmetic() -> Iterator[None]:
     def timed(method: Any) -> Any:
         def wrapper(*args: Any) -> Any:
             start = time.perf_counter()

@@ -15,6 +15,7 @@ for name in sys.argv[1:] or [
     "resuming",
     "reporting",
     "mnist",
+    "unedited_loop",
     "converting",
     "growing",
     "reading",
