@@ -27,11 +27,8 @@ class ScriptListener:
     on_clear: Callable[..., None] = lambda *arguments: None
     on_add: Callable[..., None] = lambda *arguments: None
 
-    def on_result(self, inputs: Sequence[Any], output: Any, parameter: Any) -> None:
-        """A function has returned one number, or a loss or score has returned more.
-
-        `parameter` is a weak reference to the last that a function on this thread has used.
-        """
+    def on_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+        """A function has returned one number, or a loss or score has returned more."""
 
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:
         """A backward pass is about to begin."""
@@ -46,10 +43,15 @@ class ScriptListener:
         """These links, outermost first, were saved or loaded."""
 
 
-class _Thread(threading.local):
+class Lately(threading.local):
+    """What this thread has done lately."""
+
+    #: A weak reference to the last parameter that a function has used.
+    parameter: Any = None
+    #: A weak reference to the node of that function's output.
+    layer: Any = None
     #: Inside a backward pass, whose functions are of no interest.
     is_in_backward = False
-    parameter: Any = None
     optimizer: Any = None
     #: Inside a serializer: the links that it has visited.
     links: list[Any] | None = None
@@ -57,7 +59,7 @@ class _Thread(threading.local):
 
 class ScriptHooks:
     def __init__(self, listener: ScriptListener) -> None:
-        self._listener, self._thread = listener, _Thread()
+        self._listener, self._thread = listener, Lately()
         self._replaced: dict[tuple[Any, str], tuple[Any, Any]] = {}
         self._wrap(chainer.FunctionNode, "apply", self._applying)
         self._wrap(chainer.Variable, "backward", self._passing_back)
@@ -100,6 +102,7 @@ class ScriptHooks:
             if outputs and not thread.is_in_backward:
                 if len(inputs) > 1 and type(inputs[1]) is parameter_type:
                     thread.parameter = weakref.ref(inputs[1])
+                    thread.layer = weakref.ref(outputs[0]._node)
                 is_number = getattr(outputs[0]._data[0], "ndim", 1) == 0
                 if is_number or is_loss(type(getattr(function, "_function", function))):
                     self._tell_result(inputs, outputs[0])
@@ -109,7 +112,7 @@ class ScriptHooks:
 
     def _tell_result(self, inputs: Any, output: Any) -> None:
         if _has_graph(output):
-            self._listener.on_result(inputs, output, self._thread.parameter)
+            self._listener.on_result(inputs, output, self._thread)
 
     def _passing_back(self, original: Any) -> Any:
         thread, accumulates = self._thread, original.__name__ == "backward"

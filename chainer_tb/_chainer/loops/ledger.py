@@ -14,10 +14,11 @@ from typing import Any, Iterable, Sequence
 import chainer
 
 from ..compat import frames
+from ..compat.script_hooks import Lately
 from ..tracing.hook import Notes
 from .call_sites import ACCURACY, LOSS, OTHER_SCORE, Call, CallSite, current_site
 from .passes import Pass, Passes
-from .results import Mean, Reference, Result, number_in
+from .results import Mean, Result, number_in
 from .trainees import Trainee, Trainees
 
 _MAX_PENDING = 4000
@@ -60,8 +61,10 @@ class Ledger:
         self._training: set[CallSite] = set()
         self._summed: set[CallSite] = set()
         self._evaluating: set[CallSite] = set()
+        #: The last layer and the size of the batch that was trained on last.
+        self._last_batch: tuple[object, int] = (None, -1)
 
-    def note_result(self, inputs: Sequence[Any], output: Any, parameter: Reference | None) -> None:
+    def note_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
         site, array = current_site(), frames.stored_array(output)
         if not site.calls:
             return
@@ -70,6 +73,7 @@ class Ledger:
         # On a GPU, a copy is a kernel. Before the first pass, any result may turn out a loss.
         if not array.ndim and (site.kind or not self._totals or self._kind_of(result)):
             result.value = number_in(array)
+        parameter, result.layer = lately.parameter, lately.layer
         model = parameter and self._models.of_parameter(parameter())
         result.parameter, result.model = parameter, model or self.latest
         result.step = result.model.step if result.model else 0
@@ -87,8 +91,11 @@ class Ledger:
         if loss is None and array is not None and array.size == 1:
             loss = number_in(array)
         made = self.passes.add(roots, total.site if total else current_site(), loss, accumulates)
-        if total is not None and made.reached and (total.parts or total.site not in self._training):
-            self._learn_from(total)
+        if total is not None and made.reached:
+            if total.layer and self.passes.through([total.layer]) is made:
+                self._last_batch = total.layer, total.size
+            if total.parts or total.site not in self._training:
+                self._learn_from(total)
         self._pending = [each for each in self._pending if not self._is_taken_by_pass(each)]
         return made
 
@@ -151,6 +158,9 @@ class Ledger:
             result.is_on_trained |= under is not None
             found = under if is_accuracy else None
         if found is None:
+            layer, size = self._last_batch
+            if result.is_detached and result.layer is layer and result.size == size:
+                result.may_be_on_trained = True
             return False
         result.is_used = True
         if not found.reached:  # A later pass may still train on it.
@@ -215,6 +225,8 @@ class Ledger:
             doubt = "It is no loss or accuracy that is one number."
         elif result.is_on_trained:
             doubt = "It is computed on outputs that were trained on, but fed no backward pass."
+        elif result.may_be_on_trained:
+            doubt = "Its input has no graph, and may be a copy of outputs that were trained on."
         elif sizes and (site in self._summed or (model and model.prefix != "train")):
             doubt = _UNUSED
         key = model, result.step, site, doubt

@@ -14,7 +14,7 @@ from ..._base.process_hooks import after_fork
 from ..._base.script_end import FINISHED, UNSEEN, Ending
 from ..._base.warnings import ChainerTBWarning, WarnOnce, say
 from ..._record import status
-from ..compat.script_hooks import ScriptHooks, ScriptListener
+from ..compat.script_hooks import Lately, ScriptHooks, ScriptListener
 from .call_sites import all_frames, script_frames
 from .loop_runs import LoopRuns
 
@@ -87,8 +87,8 @@ class LoopWatch(ScriptListener):
                 self._runs.end(run, UNSEEN)
 
     @_harmless
-    def on_result(self, inputs: Sequence[Any], output: Any, parameter: Any) -> None:
-        self._runs.ledger.note_result(inputs, output, parameter)
+    def on_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+        self._runs.ledger.note_result(inputs, output, lately)
 
     @_harmless
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:

@@ -18,7 +18,7 @@ from .trainees import Trainee
 
 Reference = Callable[[], Any]
 
-#: So many functions of one input, such as a softmax, may lie between an output and its score.
+#: So many functions, such as a softmax or a sum of two heads, may lie between outputs and a score.
 _MAX_CHAIN = 4
 _MAX_LABELS = 4096
 
@@ -36,16 +36,22 @@ class Result:
         sources: The arrays and the graph's nodes that it was computed on.
         labels: A hash of its integer labels, if it has any.
         parameter: The last one that a function had used before. It tells which model has run.
-        model, step: That model or else the last to be updated, and its step at the time.
+        layer: The node of that function's output. It tells which forward pass came last.
+        model, step: The parameter's model or else the last to be updated, and its step at the time.
         is_used: A backward pass or a larger loss has taken it in.
         is_on_trained: A backward pass went through the outputs that it was computed on.
+        is_detached: No graph shows where those outputs came from.
+        may_be_on_trained: It is detached, and followed a training batch of its own size with no
+            other forward pass in between.
     """
 
     value: Any = None
     labels: int | None = None
     parameter: Reference | None = None
+    layer: Any = None
     model: Trainee | None = None
-    step, size, is_used, is_on_trained = 0, 1, False, False
+    step, size = 0, 1
+    is_used = is_on_trained = is_detached = may_be_on_trained = False
 
     def __init__(
         self,
@@ -71,6 +77,7 @@ class Result:
             self.sources = list(map(weakref.ref, chain))
         else:
             self._look_at(inputs)
+            self.is_detached = not any(getattr(each, "creator_node", None) for each in inputs)
 
     def is_like(self, other: Result) -> bool:
         """Whether both were computed on the same outputs or labels."""
@@ -95,11 +102,12 @@ class Result:
 
 
 def _chain_behind(given: Any) -> Iterable[Any]:
-    node = getattr(given, "node", None)
+    """It ends at a layer, whose weights have another shape than its output."""
+    node: Any = getattr(given, "node", None)
     for _ in range(_MAX_CHAIN):
         yield node
         inputs: Any = getattr(getattr(node, "creator_node", None), "inputs", None) or ()
-        if len(inputs) != 1:
+        if not inputs or (len(inputs) > 1 and any(each.shape != node.shape for each in inputs)):
             return
         node = inputs[0]
 

@@ -26,6 +26,32 @@ for step in 1, 2, 3:
     net.cleargrads(), loss.backward(), loss.unchain_backward(), opt.update()
     note("train/loss", step, loss), note("train/accuracy2", step, F.accuracy(y.array, 1 - T))
 """,
+    "an accuracy of two heads together": """
+net, opt = make()
+for step in 1, 2, 3:
+    first, second = net(X), net(2 * X)
+    note("train/accuracy", step, F.accuracy((first + second) / 2, T))
+    loss = F.softmax_cross_entropy(first, T) + F.softmax_cross_entropy(second, T)
+    opt.update(lambda: loss), note("train/loss", step, loss)
+""",
+    "copies of the training outputs are no evaluation": """
+net, opt = make()
+for step in 1, 2, 3:
+    y = net(X)
+    F.accuracy(F.softmax(y).array, T)
+    loss = F.softmax_cross_entropy(y, T)
+    opt.update(lambda: loss), note("train/loss", step, loss)
+    F.accuracy(y.array.copy(), T), F.mean_absolute_error(10 * y.array, X[:, :2])
+    note("eval/accuracy", step, F.accuracy(net(X).array.copy(), T))
+""",
+    "a forward pass for validation before the training loss": """
+net, opt = make()
+for step in 1, 2, 3:
+    y, other = net(X[:60]), net(X[60:]).array
+    loss = F.softmax_cross_entropy(y, T[:60])
+    note("eval/loss", step - 1, F.softmax_cross_entropy(other, T[60:]))
+    opt.update(lambda: loss), note("train/loss", step, loss)
+""",
     "accumulation": """
 net, opt = make()
 for step in 1, 2, 3:
