@@ -27,7 +27,7 @@ class ScriptListener:
     on_clear: Callable[..., None] = lambda *arguments: None
     on_add: Callable[..., None] = lambda *arguments: None
 
-    def on_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+    def on_result(self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
         """A function has returned one number, or a loss or score has returned more."""
 
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:
@@ -50,6 +50,8 @@ class Lately(threading.local):
     parameter: Any = None
     #: A weak reference to the node of that function's output.
     layer: Any = None
+    #: A hash of the functions that have run since then, or since the last result. 0 for none.
+    functions = 0
     #: Inside a backward pass, whose functions are of no interest.
     is_in_backward = False
     optimizer: Any = None
@@ -100,19 +102,18 @@ class ScriptHooks:
         def apply(function: Any, inputs: Any) -> Any:
             outputs = original(function, inputs)
             if outputs and not thread.is_in_backward:
-                if len(inputs) > 1 and type(inputs[1]) is parameter_type:
+                kind = type(getattr(function, "_function", function))
+                is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
+                if is_layer:
                     thread.parameter = weakref.ref(inputs[1])
                     thread.layer = weakref.ref(outputs[0]._node)
-                is_number = getattr(outputs[0]._data[0], "ndim", 1) == 0
-                if is_number or is_loss(type(getattr(function, "_function", function))):
-                    self._tell_result(inputs, outputs[0])
+                is_result = is_loss(kind) or getattr(outputs[0]._data[0], "ndim", 1) == 0
+                if is_result and _has_graph(outputs[0]):
+                    self._listener.on_result(function, inputs, outputs[0], thread)
+                thread.functions = 0 if is_layer or is_result else hash((thread.functions, kind))
             return outputs
 
         return apply
-
-    def _tell_result(self, inputs: Any, output: Any) -> None:
-        if _has_graph(output):
-            self._listener.on_result(inputs, output, self._thread)
 
     def _passing_back(self, original: Any) -> Any:
         thread, accumulates = self._thread, original.__name__ == "backward"

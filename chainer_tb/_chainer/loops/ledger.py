@@ -55,6 +55,8 @@ class Ledger:
         #: The calls whose results backward passes began from, and those of their terms.
         self._totals: set[Call] = set()
         self._terms: set[Call] = set()
+        #: The latest formula of each call that a pass began from. A term's weight may change.
+        self._formulas: dict[Call, int | None] = {}
         #: For each site and mode that has trained, the sizes of its batches.
         self._trained: dict[tuple[CallSite, bool], set[int]] = collections.defaultdict(set)
         #: The sites that have trained, that give several terms to one loss, and that only evaluate.
@@ -64,14 +66,18 @@ class Ledger:
         #: The last layer and the size of the batch that was trained on last.
         self._last_batch: tuple[object, int] = (None, -1)
 
-    def note_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+    def note_result(
+        self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately
+    ) -> None:
         site, array = current_site(), frames.stored_array(output)
         if not site.calls:
             return
         parts = [] if site.kind == ACCURACY else self._parts_among(inputs)
         result = Result(site, inputs, output, parts, is_known=site in self._training)
+        if site.kind != ACCURACY:
+            result.note_formula(function, lately.functions)
         # On a GPU, a copy is a kernel. Before the first pass, any result may turn out a loss.
-        if not array.ndim and (site.kind or not self._totals or self._kind_of(result)):
+        if not array.ndim and (site.kind or not self._totals or self._kind_of(result) == LOSS):
             result.value = number_in(array)
         parameter, result.layer = lately.parameter, lately.layer
         model = parameter and self._models.of_parameter(parameter())
@@ -138,14 +144,20 @@ class Ledger:
         return group.model or self.latest
 
     def _kind_of(self, result: Result) -> str:
-        """Besides Chainer's own functions, a call that has made a training loss makes a loss."""
+        """A call makes a loss once it has made a training loss, or has had the formula of one."""
+        if result.site.kind:
+            return result.site.kind
         call = result.site.calls[0]
+        if result.formula is not None and result.formula in self._formulas.values():
+            self._totals.add(call)
         is_mean = result.site.function == "average" and result.has_loss
-        is_loss = call in self._totals or (result.has_loss and call in self._terms) or is_mean
-        return result.site.kind or (LOSS if is_loss else "")
+        if call in self._totals or (result.has_loss and call in self._terms) or is_mean:
+            return LOSS
+        return "" if result.has_parts else OTHER_SCORE
 
     def _learn_from(self, total: Result) -> None:
         self._totals.add(total.site.calls[0])
+        self._formulas[total.site.calls[0]] = total.formula
         counts = collections.Counter(each.site for each in _with_parts([total]))
         self._terms.update(site.calls[0] for site in counts)
         self._summed.update(site for site, count in counts.items() if count > 1)
@@ -222,7 +234,7 @@ class Ledger:
         sizes = self._trained.get((site, result.is_train_mode))
         doubt = ""
         if result.value is None or kind == OTHER_SCORE:
-            doubt = "It is no loss or accuracy that is one number."
+            doubt = "It is not one number, or it is not known to be a loss or an accuracy."
         elif result.is_on_trained:
             doubt = "It is computed on outputs that were trained on, but fed no backward pass."
         elif result.may_be_on_trained:

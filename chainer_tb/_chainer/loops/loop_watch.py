@@ -87,8 +87,8 @@ class LoopWatch(ScriptListener):
                 self._runs.end(run, UNSEEN)
 
     @_harmless
-    def on_result(self, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
-        self._runs.ledger.note_result(inputs, output, lately)
+    def on_result(self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+        self._runs.ledger.note_result(function, inputs, output, lately)
 
     @_harmless
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:

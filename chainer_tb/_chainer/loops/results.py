@@ -6,6 +6,7 @@ Nothing here keeps an array or a graph of the script's alive.
 from __future__ import annotations
 
 import contextlib
+import math
 import weakref
 from typing import Any, Callable, Iterable, Sequence
 
@@ -21,6 +22,7 @@ Reference = Callable[[], Any]
 #: So many functions, such as a softmax or a sum of two heads, may lie between outputs and a score.
 _MAX_CHAIN = 4
 _MAX_LABELS = 4096
+_NUMBERS = int, float, np.floating, np.integer
 
 
 class Result:
@@ -32,6 +34,7 @@ class Result:
     Attributes:
         value: A float, or a copy that waits on its GPU. None if the result is not one number.
         parts: The results that it was computed from.
+        formula: A hash of how it was computed from the model's outputs. None if that says little.
         size: The size of its batch.
         sources: The arrays and the graph's nodes that it was computed on.
         labels: A hash of its integer labels, if it has any.
@@ -47,6 +50,7 @@ class Result:
 
     value: Any = None
     labels: int | None = None
+    formula: int | None = None
     parameter: Reference | None = None
     layer: Any = None
     model: Trainee | None = None
@@ -61,7 +65,7 @@ class Result:
         parts: list[Result],
         is_known: bool,
     ) -> None:
-        self.site, self.parts = site, parts
+        self.site, self.parts, self.has_parts = site, parts, bool(parts)
         self.node: Reference = weakref.ref(output.node)
         self.has_graph = output.creator_node is not None
         self.is_train_mode: bool = self.has_graph and chainer.config.train
@@ -78,6 +82,20 @@ class Result:
         else:
             self._look_at(inputs)
             self.is_detached = not any(getattr(each, "creator_node", None) for each in inputs)
+
+    def note_formula(self, function: Any, functions_before: int) -> None:
+        """A running total has none, since it may be over time steps or over batches."""
+        kind, parts = type(getattr(function, "_function", function)), self.parts
+        if not parts:
+            if self.site.kind == LOSS or functions_before:
+                self.formula = hash((kind, 0 if self.site.kind else functions_before))
+            return
+        constant = getattr(function, "value", 1)
+        formulas = [each.formula for each in parts]
+        is_running = len({each.site for each in parts}) < len(parts)
+        if isinstance(constant, _NUMBERS) and constant and not is_running and None not in formulas:
+            is_per_example = math.isclose(constant * self.size, 1, rel_tol=1e-6)
+            self.formula = hash((kind, "per example" if is_per_example else constant, *formulas))
 
     def is_like(self, other: Result) -> bool:
         """Whether both were computed on the same outputs or labels."""

@@ -144,6 +144,16 @@ for step in 1, 2, 3:
     note("eval2/loss", step, F.mean(F.squared_error(net(X), X[:, :2])))
     F.sum(net(X)), F.r2_score(net(X), X[:, :2]), F.squared_error(net(X), X[:, :2])
 """,
+    "a running total is not the loss of a short sequence": """
+net, opt = make()
+for step in 1, 2, 3:
+    first = score(net)
+    loss = 0 + first if step == 1 else first + score(net) if step == 2 else first / 4
+    opt.update(lambda: loss), note("train/loss", step, loss)
+    parts = [score(net, slice(start, start + 5)) for start in (0, 5)]
+    sum(parts), parts[0] + parts[1], parts[0] * 5
+    note("eval/loss", step, sum(each.array for each in parts) / 2)
+""",
     "one line for both phases": """
 net, opt = make()
 for step in 1, 2, 3:
@@ -245,6 +255,34 @@ def test_the_curves_are_the_scripts_numbers(loop, tb, name):
     assert [*tb.parent.iterdir()] == [tb]
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "F.mean((net(x) - x[:, :2]) ** 2)",
+        "F.mean_squared_error(net(x), x[:, :2]) * 0.5",
+        "F.sqrt(F.mean_squared_error(net(x), x[:, :2]))",
+        "F.sum(F.softmax_cross_entropy(net(x), t, reduce='no')) / len(x)",
+        "(F.bernoulli_nll(x[:, :2], net(x)) + F.gaussian_kl_divergence(net(x), net(x))) / len(x)",
+        "F.softmax_cross_entropy(net(x), t) + 0.1 * step * F.sum(net[0].W ** 2)",
+    ],
+)
+def test_an_evaluation_that_repeats_the_training_formula_is_its_total(loop, tb, formula):
+    code = f"""
+net, opt = make()
+for step in 1, 2, 3:
+    x, t = X[:80], T[:80]
+    loss = {formula}
+    opt.update(lambda: loss), note("train/loss", step, loss)
+    total = 0
+    with chainer.using_config("enable_backprop", step == 2):
+        for x, t in (X[80:110], T[80:110]), (X[110:], T[110:]):
+            total += ({formula}) * len(x)
+    note("eval/loss", step, total / 40)
+"""
+    check(tb, loop(code))
+    assert "left out" not in sources_page(tb)
+
+
 def test_the_page_has_the_line_behind_each_tag_and_what_is_left_out(loop, tb):
     loop("""
 net, opt = make()
@@ -252,6 +290,7 @@ update(net, opt, 1)
 score(net)  # <b>validation</b>
 score(net, slice(9))  # token=hunter2hunter2
 F.r2_score(net(X), X[:, :2])
+F.mean(net(X) ** 2) + 1
 opt.update()
 """)
     page = sources_page(tb)
@@ -259,7 +298,8 @@ opt.update()
     assert "loss = F.softmax_cross_entropy(net(X[:80]), T[:80])" in parts["train/loss"]
     assert "&lt;b&gt;validation" in parts["eval/loss"] and "train.py:" in parts["eval/loss"]
     assert "score(net, slice(9))" in parts["eval2/loss"] and "hunter2" not in page
-    assert page.count("left out") == 2 and "F.r2_score" in page and "loss is not known" in page
+    assert page.count("left out") == 3 and "loss is not known" in page
+    assert "F.r2_score" in page and "F.mean(net(X) ** 2)" in page
 
 
 @pytest.mark.parametrize(
