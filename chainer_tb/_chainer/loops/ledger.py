@@ -168,7 +168,8 @@ class Ledger:
         if found is None:
             under = self.passes.through(result.sources)
             result.is_on_trained |= under is not None
-            found = under if is_accuracy else None
+            spans_passes = result.is_joined and under is not self.passes.last
+            found = under if is_accuracy and not spans_passes else None
         if found is None:
             layer, size = self._last_batch
             if result.is_detached and result.layer is layer and result.size == size:
@@ -236,7 +237,7 @@ class Ledger:
         if result.value is None or kind == OTHER_SCORE:
             doubt = "It is not one number, or it is not known to be a loss or an accuracy."
         elif result.is_on_trained:
-            doubt = "It is computed on outputs that were trained on, but fed no backward pass."
+            doubt = "It is computed on outputs that were trained on, but belongs to no one update."
         elif result.may_be_on_trained:
             doubt = "Its input has no graph, and may be a copy of outputs that were trained on."
         elif sizes and (site in self._summed or (model and model.prefix != "train")):

@@ -42,6 +42,7 @@ class Passes:
 
     def __init__(self) -> None:
         self._count = self._last_clear = 0
+        self.last: Pass | None = None
         self._waiting: list[Pass] = []
         #: For the nodes and the arrays of the graphs, the last pass that went through each.
         self._through = Notes()
@@ -69,7 +70,7 @@ class Passes:
                 reached.add(id(variable))
                 if self._waiting and not frames.holds_gradient(variable):
                     self.clear(variable)
-        self._count += 1
+        self._count, self.last = self._count + 1, made
         if reached:
             is_same = self._waiting and self._waiting[-1].reached == reached
             made.reached = self._waiting[-1].reached if is_same else reached

@@ -21,6 +21,7 @@ Reference = Callable[[], Any]
 
 #: So many functions, such as a softmax or a sum of two heads, may lie between outputs and a score.
 _MAX_CHAIN = 4
+_JOINS = "Concat", "Hstack", "Vstack"
 _MAX_LABELS = 4096
 _NUMBERS = int, float, np.floating, np.integer
 
@@ -43,6 +44,7 @@ class Result:
         model, step: The parameter's model or else the last to be updated, and its step at the time.
         is_used: A backward pass or a larger loss has taken it in.
         is_on_trained: A backward pass went through the outputs that it was computed on.
+        is_joined: Those are several outputs, put end to end. `sources` has only the first.
         is_detached: No graph shows where those outputs came from.
         may_be_on_trained: It is detached, and followed a training batch of its own size with no
             other forward pass in between.
@@ -55,7 +57,7 @@ class Result:
     layer: Any = None
     model: Trainee | None = None
     step, size = 0, 1
-    is_used = is_on_trained = is_detached = may_be_on_trained = False
+    is_used = is_on_trained = is_joined = is_detached = may_be_on_trained = False
 
     def __init__(
         self,
@@ -77,7 +79,7 @@ class Result:
         elif is_known and isinstance(inputs[0], chainer.Variable) and inputs[0].creator_node:
             node = inputs[0].node
             self.size = node.shape[0] if node.shape else 1
-            chain = [node] if site.kind == LOSS else _chain_behind(inputs[0])
+            chain = [node] if site.kind == LOSS else self._chain_behind(inputs[0])
             self.sources = list(map(weakref.ref, chain))
         else:
             self._look_at(inputs)
@@ -111,23 +113,25 @@ class Result:
                 continue
             self.size = len(array)
             if array.dtype.kind == "f":
-                sources += [array, getattr(array, "base", None), *_chain_behind(given)]
+                sources += [array, getattr(array, "base", None), *self._chain_behind(given)]
             elif not arrays.is_on_gpu(array):
                 self.labels = hash(np.ravel(array)[:_MAX_LABELS].tobytes())
         for source in sources:
             with contextlib.suppress(TypeError):  # None, or one of iDeep's arrays.
                 self.sources.append(weakref.ref(source))
 
-
-def _chain_behind(given: Any) -> Iterable[Any]:
-    """It ends at a layer, whose weights have another shape than its output."""
-    node: Any = getattr(given, "node", None)
-    for _ in range(_MAX_CHAIN):
-        yield node
-        inputs: Any = getattr(getattr(node, "creator_node", None), "inputs", None) or ()
-        if not inputs or (len(inputs) > 1 and any(each.shape != node.shape for each in inputs)):
-            return
-        node = inputs[0]
+    def _chain_behind(self, given: Any) -> Iterable[Any]:
+        """It ends at a layer, whose weights have another shape than its output."""
+        node: Any = getattr(given, "node", None)
+        for _ in range(_MAX_CHAIN):
+            yield node
+            function = getattr(node, "creator_node", None)
+            inputs: Any = getattr(function, "inputs", None) or ()
+            if type(function).__name__ in _JOINS:
+                self.is_joined = True
+            elif not inputs or (inputs[1:] and any(each.shape != node.shape for each in inputs)):
+                return
+            node = inputs[0]
 
 
 def number_in(array: Any) -> Any:

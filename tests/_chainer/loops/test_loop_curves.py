@@ -34,6 +34,18 @@ for step in 1, 2, 3:
     loss = F.softmax_cross_entropy(first, T) + F.softmax_cross_entropy(second, T)
     opt.update(lambda: loss), note("train/loss", step, loss)
 """,
+    "an accuracy over an update's time steps, and one over an epoch's outputs": """
+net, opt = make()
+kept = []
+for step in 1, 2, 3, 4:
+    outputs = [net(x) for x in (X[:60], X[60:])]
+    loss = sum(map(F.softmax_cross_entropy, outputs, (T[:60], T[60:])))
+    opt.update(lambda: loss), note("train/loss", step, loss)
+    note("train/accuracy", step, F.accuracy(F.concat(outputs, 0), T))
+    kept += outputs
+F.accuracy(F.vstack(kept), np.tile(T, 4))
+note("eval/accuracy", 4, F.accuracy(F.concat([net(X[:9]), net(X[9:])], 0), T))
+""",
     "copies of the training outputs are no evaluation": """
 net, opt = make()
 for step in 1, 2, 3:
