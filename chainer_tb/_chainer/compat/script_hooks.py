@@ -73,6 +73,7 @@ class ScriptHooks:
         self._wrap(chainer.Optimizer, "setup", self._setting_up)
         self._wrap(chainer.GradientMethod, "update", self._updating)
         self._wrap(chainer.Link, "serialize", self._visiting)
+        self._wrap(chainer.Deserializer, "load", self._serializing)
         for module in chainer.serializers.npz, chainer.serializers.hdf5:
             for verb in "save", "load":
                 name = f"{verb}_{module.__name__.rpartition('.')[2]}"
@@ -185,7 +186,7 @@ class ScriptHooks:
 
         return serialize
 
-    def _serializing(self, original: Any, is_saving: bool) -> Any:
+    def _serializing(self, original: Any, is_saving: bool = False) -> Any:
         def save_or_load(*args: Any, **kwargs: Any) -> Any:
             if self._thread.links is not None:  # `save_npz` calls itself with the open file.
                 return original(*args, **kwargs)
@@ -193,7 +194,7 @@ class ScriptHooks:
                 result = original(*args, **kwargs)
             if links:
                 file = args[0] if args else kwargs.get("file", kwargs.get("filename"))
-                self._listener.on_file(file, links, is_saving)
+                self._listener.on_file(_file_behind(file), links, is_saving)
             return result
 
         return save_or_load
@@ -205,6 +206,15 @@ class ScriptHooks:
             yield self._thread.links
         finally:
             self._thread.links = None
+
+
+def _file_behind(given: Any) -> Any:
+    """A script may make a deserializer itself, on a file that it has opened."""
+    if isinstance(given, chainer.serializers.NpzDeserializer):
+        return getattr(getattr(given.npz, "zip", None), "fp", None)
+    if isinstance(given, chainer.serializers.HDF5Deserializer):
+        return given.group.file.filename
+    return given
 
 
 def _has_graph(variable: Any) -> bool:

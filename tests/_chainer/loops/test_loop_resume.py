@@ -28,9 +28,16 @@ if not loaded:
 """
 NPZ = "save, load = save_npz, load_npz"
 HDF5 = "from chainer.serializers import save_hdf5 as save, load_hdf5 as load"
+OWN_NPZ = """save = save_npz
+load = lambda name, net: chainer.serializers.NpzDeserializer(np.load(name)).load(net)"""
+OWN_HDF5 = """import h5py
+save = chainer.serializers.save_hdf5
+load = lambda name, net: chainer.serializers.HDF5Deserializer(h5py.File(name, "r")).load(net)"""
 WAYS = {
     "npz": (NPZ, "save(str(step), net), save('optimizer', opt)"),
     "hdf5": (HDF5, "save(str(step), net)"),
+    "npz deserializer": (OWN_NPZ, "save(str(step), net)"),
+    "hdf5 deserializer": (OWN_HDF5, "save(str(step), net)"),
     "renamed": (NPZ, "save('tmp', net), os.rename('tmp', str(step))"),
     "open file": (NPZ, "with open(str(step), 'wb') as file: save(file, net)"),
     "copy": (NPZ, "save(str(step), copy.deepcopy(net))"),
