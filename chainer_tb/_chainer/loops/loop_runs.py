@@ -36,7 +36,7 @@ class _Update(NamedTuple):
     step: int
     time: float
     passes: list[Pass]
-    rate: Any
+    rate: float | None
     optimizer: str
     #: Where it was made, if no pass with a loss fed it.
     site: CallSite | None
@@ -84,7 +84,7 @@ class LoopRuns:
         model.is_trained = True
         self.ledger.note_update(model)
         site = None if any(each.loss is not None for each in passes) else current_site()
-        rate, kind = getattr(optimizer, "lr", None), type(optimizer).__name__
+        rate, kind = _rate_of(optimizer), type(optimizer).__name__
         self._unwritten.append(_Update(model, step, time.time(), passes, rate, kind, site))
         if time.monotonic() >= self._write_at:
             self._write(is_final=False)
@@ -202,6 +202,17 @@ class LoopRuns:
         return legend.evaluation(model.name, group.site, group.partner)
 
 
+def _rate_of(optimizer: Any) -> float | None:
+    """Adam's `lr` is its `alpha_t`, but warns that it is deprecated."""
+    name = "alpha_t" if hasattr(type(optimizer), "alpha_t") else "lr"
+    try:
+        rate: Any = getattr(optimizer, name, None)
+    except RuntimeError:  # A subclass of Adam has put off its first step.
+        return None
+    is_array = type(rate) is np.ndarray and not rate.ndim
+    return float(rate) if isinstance(rate, (int, float, np.number)) or is_array else None
+
+
 def _means_of(update: _Update, legend: Legend) -> dict[str, Mean]:
     model, rate, means = update.model, update.rate, {}
     known = [each for each in update.passes if each.loss is not None]
@@ -212,10 +223,10 @@ def _means_of(update: _Update, legend: Legend) -> dict[str, Mean]:
     else:
         reason = "No backward pass from one number fed this update, so its loss is not known."
         legend.leave_out(update.site, reason)
-    if isinstance(rate, (int, float, np.number)) or (type(rate) is np.ndarray and not rate.ndim):
+    if rate is not None:
         tag = "lr" if model.name == MAIN else f"{model.name}/lr"
         meaning = f"The attribute lr of the optimizer, which is {update.optimizer}."
-        means[legend.describe(tag, model.name, None, meaning)] = Mean(float(rate))
+        means[legend.describe(tag, model.name, None, meaning)] = Mean(rate)
     return means
 
 

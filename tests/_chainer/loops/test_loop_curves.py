@@ -206,6 +206,20 @@ net = L.Linear(6, 2)
 for step, kind in enumerate([Twice, Twice, Plain, Plain], 1):
     update(net, kind().setup(net), step)
 """,
+    "Adam's rate, with warnings as errors and a first step that is put off": """
+import warnings
+class Late(chainer.optimizers.Adam):
+    def update(self):
+        if step > 1:
+            super().update()
+net = L.Linear(6, 2)
+opt = Late().setup(net)
+warnings.filterwarnings("error", "Adam")
+for step in 1, 2, 3:
+    update(net, opt, step)
+    if step > 1:
+        note("lr", step, opt.alpha_t)
+""",
     "a replica whose gradients are added": """
 net = L.Linear(6, 2)
 opt = chainer.optimizers.SGD().setup(net)

@@ -179,8 +179,8 @@ def test_view_serves_the_loop_while_it_runs(tmp_path):
 @pytest.mark.slow
 def test_weights_random_state_files_and_output_are_the_same(tmp_path, monkeypatch):
     code = """
-import pickle, random, zlib
-random.seed(0)
+import pickle, random, warnings, zlib
+random.seed(0), warnings.simplefilter("always")
 model = L.Classifier(chainer.Sequential(L.Linear(6, 8), F.dropout, L.Linear(8, 2)))
 opt = chainer.optimizers.Adam().setup(model)
 for step in range(5):
