@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import statistics
 import time
@@ -20,46 +19,55 @@ from measure import in_turns, scratch, show
 from mnist import mnist_data, time_arithmetic_into, timed_arithmetic, train_mnist
 
 #: The first updates are each written at once, and are left out.
-_FIRST, _UPDATES, _BATCH = 100, 300, 100
+_FIRST, _TURN, _BATCH = 100, 20, 100
+_WRAPPED = chainer.FunctionNode, chainer.Variable, chainer.Parameter, chainer.GradientMethod
 
 
 def run() -> None:
-    small = in_turns(*(functools.partial(_update, 8, each) for each in (False, True)), rounds=15)
-    show("added to an update of a small model", 1000 * _added(*small), "ms")
     with timed_arithmetic():
-        plain, watched, whole = in_turns(
-            lambda: _update(500, is_watched=False),
-            lambda: _update(500, is_watched=True),
-            lambda: _update(500, is_watched=False, counts_arithmetic=True),
-        )
-    share = _added(plain, watched) / statistics.median(whole)
-    show("added to the MNIST example's model", 100 * share, "%")
+        for name, units, rounds in ("a small model", 8, 200), ("the MNIST model", 500, 60):
+            whole, added = _measure(units, rounds)
+            show(f"an update of {name}", 1000 * whole, "ms")
+            show("  added to it", 1000 * added, "ms")
+            show("  as a share", 100 * added / whole, "%")
 
 
-def _added(plain: list[float], watched: list[float]) -> float:
-    return statistics.median(after - before for before, after in zip(plain, watched))
-
-
-def _update(units: int, is_watched: bool, counts_arithmetic: bool = False) -> float:
-    """The mean seconds of an update. Matrix products and Adam would add only noise."""
+def _measure(units: int, rounds: int) -> tuple[float, float]:
+    """The seconds of a plain update, and those added. One loop runs with and without, in turns."""
     np.random.seed(0)
     images, labels = chainer.dataset.concat_examples(mnist_data.bundled()[0][:_BATCH])
-    times, arithmetic = np.zeros(_UPDATES), np.zeros(_UPDATES)
+    arithmetic = np.zeros(1)
+    wholes: list[float] = []
     count = types.SimpleNamespace(iteration=0)
     time_arithmetic_into(arithmetic, types.SimpleNamespace(updater=count))
+
+    def turn(methods: dict[tuple[type, str], Any], updates: int = _TURN) -> float:
+        """Matrix products and Adam would add only noise."""
+        for (owner, name), method in methods.items():
+            setattr(owner, name, method)
+        arithmetic[0], start = 0, time.perf_counter()
+        for _ in range(updates):
+            optimizer.update(model, images, labels)
+        wholes.append((time.perf_counter() - start) / updates)
+        return float(wholes[-1] - arithmetic[0] / updates)
+
     with scratch() as out:
-        watch = _watch(out) if is_watched else None
+        before, watch = _methods(), _watch(out)
+        ours = {key: each for key, each in _methods().items() if each is not before[key]}
+        plain = {key: before[key] for key in ours}
         model = L.Classifier(train_mnist.MLP(units))
         optimizer = chainer.optimizers.Adam().setup(model)
-        for count.iteration in range(_UPDATES):
-            start = time.perf_counter()
-            optimizer.update(model, images, labels)
-            times[count.iteration] = time.perf_counter() - start
-        if watch is not None:
-            if not list(out.glob("tb/*tfevents*")) or watch.is_over:
-                raise RuntimeError("The loop was not recorded.")
-            watch.give_way()
-    return float(np.mean((times if counts_arithmetic else times - arithmetic)[_FIRST:]))
+        turn(ours, _FIRST)
+        without, watched = in_turns(lambda: turn(plain), lambda: turn(ours), rounds=rounds)
+        if not list(out.glob("tb/*tfevents*")) or watch.is_over:
+            raise RuntimeError("The loop was not recorded.")
+        watch.give_way()
+    # A mean, since only some turns write.
+    return statistics.mean(wholes[1::2]), statistics.mean(watched) - statistics.mean(without)
+
+
+def _methods() -> dict[tuple[type, str], Any]:
+    return {(owner, name): each for owner in _WRAPPED for name, each in vars(owner).items()}
 
 
 def _watch(out: Path) -> LoopWatch:
