@@ -10,12 +10,12 @@ import os
 import sys
 from pathlib import Path
 from types import FrameType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
 import chainer
 import numpy as np
 
-from ..._base.arrays import is_array
+from ..._base.arrays import is_array, is_on_gpu
 
 _APPLY = chainer.FunctionNode.apply.__code__
 _RUN = chainer.training.Trainer.run.__code__
@@ -122,6 +122,30 @@ def variable_of(node: Any) -> chainer.Variable | None:
 def stored_array(variable: chainer.Variable) -> Any:
     """The array in any layout, with none of the checks of `array`."""
     return variable._data[0]
+
+
+def all_behind(roots: Iterable[chainer.Variable]) -> tuple[list[Any], list[chainer.Parameter]]:
+    """The nodes and the arrays that a graph's functions have made, and its parameters.
+
+    It runs before every backward pass, so it uses none of the nodes' properties, which are slow.
+    """
+    made, parameters = [], []
+    waiting, seen = [root._node for root in roots], set()
+    for node in waiting:
+        function, variable = node._creator_node, node._variable()
+        if function is None:
+            if isinstance(variable, chainer.Parameter):
+                parameters.append(variable)
+            continue
+        made.append(node)
+        array = node._data if variable is None else variable._data[0]
+        is_there = array is not None and node._requires_grad
+        if is_there and (type(array) is np.ndarray or is_on_gpu(array)):
+            made.append(array)
+        if id(function) not in seen:
+            seen.add(id(function))
+            waiting += function.inputs or ()
+    return made, parameters
 
 
 def holds_gradient(parameter: chainer.Parameter) -> bool:

@@ -102,16 +102,16 @@ class ScriptHooks:
 
         def apply(function: Any, inputs: Any) -> Any:
             outputs = original(function, inputs)
-            if outputs and not thread.is_in_backward:
-                kind = type(getattr(function, "_function", function))
-                is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
-                if is_layer:
-                    thread.parameter = weakref.ref(inputs[1])
-                    thread.layer = weakref.ref(outputs[0]._node)
-                is_result = is_loss(kind) or getattr(outputs[0]._data[0], "ndim", 1) == 0
-                if is_result and _has_graph(outputs[0]):
-                    self._listener.on_result(function, inputs, outputs[0], thread)
-                thread.functions = 0 if is_layer or is_result else hash((thread.functions, kind))
+            if thread.is_in_backward or not outputs:
+                return outputs
+            kind, output = type(getattr(function, "_function", function)), outputs[0]
+            is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
+            if is_layer:
+                thread.parameter, thread.layer = weakref.ref(inputs[1]), weakref.ref(output._node)
+            is_result = is_loss(kind) or getattr(output._data[0], "ndim", 1) == 0
+            if is_result and _has_graph(output):
+                self._listener.on_result(function, inputs, output, thread)
+            thread.functions = 0 if is_layer or is_result else hash((thread.functions, kind))
             return outputs
 
         return apply

@@ -130,7 +130,7 @@ class LoopRun:
             self._renew_checkpoints(min(steps, default=math.inf))
         if self.out.for_now != self.out.wanted:
             self._move(self.out.wanted.is_dir())
-        return any(each.is_on_gpu for each in means)
+        return any(each.on_gpus for each in means)
 
     def note_file(self, file: File, model: Trainee) -> None:
         made = SavedFile(file, model.step, {each.name: each.step for each in self.models})

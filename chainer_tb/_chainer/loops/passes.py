@@ -5,10 +5,6 @@ from __future__ import annotations
 import itertools
 from typing import AbstractSet, Any, Iterable
 
-import chainer
-import numpy as np
-
-from ..._base.arrays import is_on_gpu
 from ..compat import frames
 from ..tracing.hook import Notes
 from .call_sites import CallSite
@@ -53,23 +49,13 @@ class Passes:
 
     def add(self, roots: Iterable[Any], site: CallSite, loss: Any, accumulates: bool) -> Pass:
         """Call it before the pass. `chainer.grad` does not accumulate in the parameters."""
-        made, reached = Pass(self._count, site, loss), set()
-        waiting, seen, note = [root.node for root in roots], set(), self._through.set
-        while waiting:
-            node = waiting.pop()
-            function, variable = node.creator_node, frames.variable_of(node)
-            if function is not None:
-                note(node, made)
-                array = node.data if variable is None else frames.stored_array(variable)
-                if node.requires_grad and (type(array) is np.ndarray or is_on_gpu(array)):
-                    note(array, made)
-                if id(function) not in seen:
-                    seen.add(id(function))
-                    waiting += function.inputs or ()
-            elif accumulates and isinstance(variable, chainer.Parameter):
-                reached.add(id(variable))
-                if self._waiting and not frames.holds_gradient(variable):
-                    self.clear(variable)
+        made, (passed, parameters) = Pass(self._count, site, loss), frames.all_behind(roots)
+        for each in passed:
+            self._through.set(each, made)
+        reached = set(map(id, parameters if accumulates else ()))
+        for parameter in parameters if accumulates and self._waiting else ():
+            if not frames.holds_gradient(parameter):
+                self.clear(parameter)
         self._count, self.last = self._count + 1, made
         if reached:
             is_same = self._waiting and self._waiting[-1].reached == reached

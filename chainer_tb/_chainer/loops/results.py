@@ -143,30 +143,29 @@ def number_in(array: Any) -> Any:
 
 
 class Mean:
-    """A weighted mean. Its sums stay on their devices until `of_each` fetches them."""
+    """A weighted mean. The sums on GPUs stay there until `of_each` fetches them."""
+
+    count, weight, on_host = 0, 0, 0.0
 
     def __init__(self, *values: Any) -> None:
-        self.count = self._weight = 0
-        self._sums: dict[int, Any] = {}
+        self.on_gpus: dict[int, Any] = {}
         for value in values:
             self.add(value, 1)
 
     def add(self, value: Any, weight: int) -> None:
-        self.count, self._weight = self.count + 1, self._weight + weight
+        self.count, self.weight = self.count + 1, self.weight + weight
         if type(value) is float:
-            self._sums[-1] = self._sums.get(-1, 0.0) + value * weight
+            self.on_host += value * weight
             return
         with arrays.reducing(value):
             term, device = value if weight == 1 else value * weight, value.device.id
-            self._sums[device] = self._sums[device] + term if device in self._sums else term
-
-    @property
-    def is_on_gpu(self) -> bool:
-        return max(self._sums) >= 0
+            self.on_gpus[device] = self.on_gpus[device] + term if device in self.on_gpus else term
 
     @staticmethod
     def of_each(means: Sequence[Mean]) -> list[float]:
         """It makes one transfer from each GPU."""
-        parts = [(mean._sums.values(), mean._weight) for mean in means]  # noqa: SLF001
-        numbers = iter(arrays.floats_of([each for sums, _ in parts for each in sums]))
-        return [sum(next(numbers) for _ in sums) / weight for sums, weight in parts]
+        sums = [mean.on_host for mean in means]
+        waiting = [(n, each) for n, mean in enumerate(means) for each in mean.on_gpus.values()]
+        for (n, _), number in zip(waiting, arrays.floats_of([each for _, each in waiting])):
+            sums[n] += number
+        return [total / mean.weight for total, mean in zip(sums, means)]
