@@ -192,9 +192,9 @@ class ScriptHooks:
                 return original(*args, **kwargs)
             with self._collecting_links() as links:
                 result = original(*args, **kwargs)
-            if links:
-                file = args[0] if args else kwargs.get("file", kwargs.get("filename"))
-                self._listener.on_file(_file_behind(file), links, is_saving)
+            file = _file_behind(args[0] if args else kwargs.get("file", kwargs.get("filename")))
+            if links and file is not None:
+                self._listener.on_file(file, links, is_saving)
             return result
 
         return save_or_load
@@ -209,12 +209,12 @@ class ScriptHooks:
 
 
 def _file_behind(given: Any) -> Any:
-    """A script may make a deserializer itself, on a file that it has opened."""
-    if isinstance(given, chainer.serializers.NpzDeserializer):
-        return getattr(getattr(given.npz, "zip", None), "fp", None)
-    if isinstance(given, chainer.serializers.HDF5Deserializer):
-        return given.group.file.filename
-    return given
+    """A script may make a deserializer itself. One on a dict only copies weights, and has none."""
+    if not isinstance(given, chainer.Deserializer):
+        return given
+    with contextlib.suppress(AttributeError):
+        return given.npz.zip.fp if hasattr(given, "npz") else given.group.file.filename
+    return None
 
 
 def _has_graph(variable: Any) -> bool:

@@ -84,6 +84,17 @@ save_npz("w", make()[0])
     check(tb, first), check(tb.with_name("tb-2"), second)
 
 
+def test_weights_that_are_copied_through_a_dict_are_no_file(loop, tb):
+    code = """
+net, opt = make()
+for step in 1, 2, 3:
+    kept = chainer.serializers.DictionarySerializer()
+    kept.save(net), update(net, opt, step)
+    chainer.serializers.NpzDeserializer(kept.target).load(net)
+"""
+    check(tb, loop(code))
+
+
 def test_the_same_script_again_replaces_its_run(loop, tb):
     code = "net, opt = make()\nfor step in range(1, {}): update(net, opt, step)"
     loop(code.format(5))
