@@ -27,7 +27,9 @@ class ScriptListener:
     on_clear: Callable[..., None] = lambda *arguments: None
     on_add: Callable[..., None] = lambda *arguments: None
 
-    def on_result(self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
+    def on_result(
+        self, function: Any, inputs: Sequence[Any], output: Any, thread: ThreadState
+    ) -> None:
         """A function has returned one number, or a loss or score has returned more."""
 
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:
@@ -43,7 +45,7 @@ class ScriptListener:
         """These links, outermost first, were saved or loaded."""
 
 
-class Lately(threading.local):
+class ThreadState(threading.local):
     """What this thread has done lately."""
 
     #: A weak reference to the last parameter that a function has used.
@@ -61,7 +63,7 @@ class Lately(threading.local):
 
 class ScriptHooks:
     def __init__(self, listener: ScriptListener) -> None:
-        self._listener, self._thread = listener, Lately()
+        self._listener, self._thread = listener, ThreadState()
         self._replaced: dict[tuple[Any, str], tuple[Any, Any]] = {}
         self._wrap(chainer.FunctionNode, "apply", self._applying)
         self._wrap(chainer.Variable, "backward", self._passing_back)

@@ -11,8 +11,8 @@ from ..tracing.links import LinkPaths
 from ..tracing.tracer import trace_back
 from ..unedited.period import FIRST_ITERATION
 from ..unedited.saved_images import PictureFiles
+from .loop_models import LoopModel
 from .loop_run import LoopRun
-from .trainees import Trainee
 
 #: A model whose optimizer never updates must not keep us tracing.
 MAX_TRACES = 6
@@ -30,14 +30,14 @@ class RunExtras:
         self._shown_at: dict[str, int] = {}
         self._pictures = PictureFiles(settings["images"], folders) if settings["images"] else None
 
-    def needs_graph(self, model: Trainee) -> bool:
+    def needs_graph(self, model: LoopModel) -> bool:
         return model.name in self._untraced
 
     def before_update(self) -> None:
         """A picture that was saved since the last update has that step."""
         self._show_pictures(must_scan=False)
 
-    def after_update(self, model: Trainee, graphs: Sequence[Graph]) -> None:
+    def after_update(self, model: LoopModel, graphs: Sequence[Graph]) -> None:
         """The run gets the largest of the graphs that fed each model's first update."""
         if graphs or self.needs_graph(model):
             self._untraced.discard(model.name)
@@ -69,7 +69,7 @@ class RunExtras:
         if len(graph) and not self._run.has(GRAPH_KEY):
             self._run.add_now(0, {GRAPH_KEY: graph})
 
-    def _show_histograms(self, model: Trainee) -> None:
+    def _show_histograms(self, model: LoopModel) -> None:
         self._shown_at[model.name], link = model.step, model.link()
         if link is not None:
             self._run.add_now(model.step, {model.name: link})
@@ -82,6 +82,6 @@ class RunExtras:
                     self._run.add_now(each, {tag: pictures})
 
 
-def graph_behind(roots: Sequence[Any], models: Sequence[Trainee]) -> Graph:
+def graph_behind(roots: Sequence[Any], models: Sequence[LoopModel]) -> Graph:
     links = {each.name: each.link() for each in models if each.link() is not None}
     return trace_back(roots, LinkPaths(links)).graph

@@ -24,9 +24,9 @@ from ..._record.writers.writer import Writer
 from ..unedited.run_names import FirstFreeFolder
 from .checkpoints import File, LoadedFile, SavedFile
 from .legend import Legend
+from .loop_models import LoopModel
+from .means import Mean
 from .out_folder import OutFolder
-from .results import Mean
-from .trainees import Trainee
 
 
 class StepMeans(NamedTuple):
@@ -74,7 +74,7 @@ class LoopRun:
         hparams: dict[str, Any],
         loaded: LoadedFile | None,
     ) -> None:
-        self.models: list[Trainee] = []
+        self.models: list[LoopModel] = []
         self.legend, self.began_at = Legend({}), time.monotonic()
         self.steps: dict[str, int] = {}
         self._hparams = hparams
@@ -132,7 +132,7 @@ class LoopRun:
             self._move(self.out.wanted.is_dir())
         return any(each.on_gpus for each in means)
 
-    def note_file(self, file: File, model: Trainee) -> None:
+    def note_file(self, file: File, model: LoopModel) -> None:
         made = SavedFile(file, model.step, {each.name: each.step for each in self.models})
         others = (each for each in self._checkpoints if each.file.path != file.path)
         self._checkpoints = [*others, made]

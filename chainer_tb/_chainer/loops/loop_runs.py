@@ -16,15 +16,15 @@ from ..._record.values.graph import Graph
 from ..trainer.settings import PARAMETERS, describe_optimizers
 from ..unedited.at_start import start_view
 from .additions import MAX_TRACES, RunExtras, graph_behind
+from .attribution import Attribution, ResultGroup
 from .call_sites import CallSite, current_site
 from .checkpoints import File, LoadedFile
-from .ledger import Ledger, ResultGroup
 from .legend import Legend
+from .loop_models import MAIN, LoopModel, LoopModels
 from .loop_run import LoopRun, StepMeans
+from .means import Mean
 from .out_folder import OutFolder, source_of
 from .passes import Pass
-from .results import Mean
-from .trainees import MAIN, Trainee, Trainees
 
 #: A write costs more than all the rest. So after its first updates, a quick loop writes its points
 #: together, after at most so many seconds. From a GPU, they always wait for a second.
@@ -32,7 +32,7 @@ _FIRST_UPDATES, _WAIT, _WAIT_ON_GPU = 100, 0.1, 1.0
 
 
 class _Update(NamedTuple):
-    model: Trainee
+    model: LoopModel
     step: int
     time: float
     passes: list[Pass]
@@ -51,8 +51,8 @@ class LoopRuns:
 
     def __init__(self, settings: dict[str, Any], get_hparams: Callable[[], dict[str, Any]]) -> None:
         self.all: dict[LoopRun, RunExtras] = {}
-        self.models, self.last_ending = Trainees(), UNSEEN
-        self.ledger = Ledger(self.models)
+        self.models, self.last_ending = LoopModels(), UNSEEN
+        self.attribution = Attribution(self.models)
         self._settings, self._get_hparams = settings, get_hparams
         #: Those of the passes since the last update that may feed a model's first.
         self._graphs: dict[Pass, Graph] = {}
@@ -60,7 +60,7 @@ class LoopRuns:
         self._write_at = 0.0
 
     def note_pass(self, roots: Sequence[Any], accumulates: bool) -> None:
-        made, models = self.ledger.note_pass(roots, accumulates), self.models.all
+        made, models = self.attribution.note_pass(roots, accumulates), self.models.all
         if len(models) == 1 and models[0].run is not None and self.all[models[0].run].is_idle:
             return
         for model in models if len(self._graphs) < MAX_TRACES else ():
@@ -70,19 +70,19 @@ class LoopRuns:
                 self._graphs[made] = graph_behind(roots, group)
                 return
 
-    def before_update(self, model: Trainee) -> None:
+    def before_update(self, model: LoopModel) -> None:
         if model.run is not None:
             self.all[model.run].before_update()
 
-    def after_update(self, model: Trainee, optimizer: Any) -> None:
+    def after_update(self, model: LoopModel, optimizer: Any) -> None:
         is_alone = len(self.models.all) == 1
-        passes = self.ledger.passes.take(model, is_alone)
+        passes = self.attribution.passes.take(model, is_alone)
         run = model.run
         if run is None or model.is_waiting or model.loaded:
             run = self._run_for(model, passes)
         step = model.step = run.steps[model.name] = model.step + 1
         model.is_trained = True
-        self.ledger.note_update(model)
+        self.attribution.note_update(model)
         site = None if any(each.loss is not None for each in passes) else current_site()
         rate, kind = _rate_of(optimizer), type(optimizer).__name__
         self._unwritten.append(_Update(model, step, time.time(), passes, rate, kind, site))
@@ -130,7 +130,7 @@ class LoopRuns:
         self.all[run].end(has_failed=ending.error is not None)
         run.end(ending, is_last)
 
-    def _run_for(self, model: Trainee, passes: Sequence[Pass]) -> LoopRun:
+    def _run_for(self, model: LoopModel, passes: Sequence[Pass]) -> LoopRun:
         if self._unwritten and len(self.models.all) > 1:  # Their models may get other names.
             self._write(is_final=False)
         group = self.models.group_of(model, passes)
@@ -150,7 +150,7 @@ class LoopRuns:
             self.all[run] = RunExtras(run, self._settings, [run.out.wanted, Path.cwd()])
         return run
 
-    def _new_run(self, group: list[Trainee], loaded: LoadedFile | None) -> LoopRun:
+    def _new_run(self, group: list[LoopModel], loaded: LoadedFile | None) -> LoopRun:
         for last in list(self.all)[-1:]:
             self.end(last, self.last_ending)
         hparams = self._get_hparams()
@@ -176,11 +176,11 @@ class LoopRuns:
         updates, self._unwritten = self._unwritten, []
         points: dict[LoopRun, dict[int, StepMeans]] = {run: {} for run in self.all}
         for each in updates:
-            self.ledger.add_accuracies(each.model, each.step, each.passes)
+            self.attribution.add_accuracies(each.model, each.step, each.passes)
             if each.model.run is not None:
                 at_step = points[each.model.run].setdefault(each.step, StepMeans(each.time, {}))
                 at_step.means.update(_means_of(each, each.model.run.legend))
-        for group in self.ledger.take(is_final):
+        for group in self.attribution.take(is_final):
             model = group.model
             assert model is not None and model.run is not None
             tag, when = self._tag_of(group, model, model.run.legend), time.time()
@@ -193,7 +193,7 @@ class LoopRuns:
         is_early = not updates or updates[-1].step - updates[-1].model.first_step < _FIRST_UPDATES
         self._write_at = time.monotonic() + (_WAIT_ON_GPU if is_on_gpu else _WAIT * (not is_early))
 
-    def _tag_of(self, group: ResultGroup, model: Trainee, legend: Legend) -> str | None:
+    def _tag_of(self, group: ResultGroup, model: LoopModel, legend: Legend) -> str | None:
         if group.doubt:
             legend.leave_out(group.site, group.doubt)
             return None

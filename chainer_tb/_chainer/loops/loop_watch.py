@@ -14,7 +14,7 @@ from ..._base.process_hooks import after_fork
 from ..._base.script_end import FINISHED, UNSEEN, Ending
 from ..._base.warnings import ChainerTBWarning, WarnOnce, say
 from ..._record import status
-from ..compat.script_hooks import Lately, ScriptHooks, ScriptListener
+from ..compat.script_hooks import ScriptHooks, ScriptListener, ThreadState
 from .call_sites import all_frames, script_frames
 from .loop_runs import LoopRuns
 
@@ -62,7 +62,7 @@ class LoopWatch(ScriptListener):
         """A forked child that trains has runs of its own."""
         self.lock, self.is_busy = threading.RLock(), False
         self._runs = LoopRuns(self._script.settings, self._get_hparams)
-        passes = self._runs.ledger.passes
+        passes = self._runs.attribution.passes
         self.on_clear, self.on_add = passes.clear, passes.add_gradient
         #: No code around the last first update catches an exception.
         self._is_unguarded = False
@@ -87,8 +87,10 @@ class LoopWatch(ScriptListener):
                 self._runs.end(run, UNSEEN)
 
     @_harmless
-    def on_result(self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately) -> None:
-        self._runs.ledger.note_result(function, inputs, output, lately)
+    def on_result(
+        self, function: Any, inputs: Sequence[Any], output: Any, thread: ThreadState
+    ) -> None:
+        self._runs.attribution.note_result(function, inputs, output, thread)
 
     @_harmless
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:

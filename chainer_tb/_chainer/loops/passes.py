@@ -8,8 +8,8 @@ from typing import AbstractSet, Any, Iterable
 from ..compat import frames
 from ..tracing.hook import Notes
 from .call_sites import CallSite
+from .loop_models import LoopModel
 from .results import Reference, Result
-from .trainees import Trainee
 
 #: After an update, at most this many passes wait for the other optimizers.
 _MAX_WAITING = 1000
@@ -30,7 +30,7 @@ class Pass:
         self.number, self.site, self.loss, self.is_used = number, site, loss, False
         self.reached: AbstractSet[int] = frozenset()
         self.accuracies: list[Result] = []
-        self.updates: list[tuple[Trainee, int]] = []
+        self.updates: list[tuple[LoopModel, int]] = []
 
 
 class Passes:
@@ -77,7 +77,7 @@ class Passes:
                 return found
         return None
 
-    def take(self, model: Trainee, is_alone: bool) -> list[Pass]:
+    def take(self, model: LoopModel, is_alone: bool) -> list[Pass]:
         """Those that have fed this update. Each feeds a model only once."""
         parameters, waiting = model.parameters, self._waiting
         if is_alone and len(waiting) == 1 and self._last_clear <= waiting[0].number:

@@ -14,12 +14,13 @@ from typing import Any, Iterable, Sequence
 import chainer
 
 from ..compat import frames
-from ..compat.script_hooks import Lately
+from ..compat.script_hooks import ThreadState
 from ..tracing.hook import Notes
 from .call_sites import ACCURACY, LOSS, OTHER_SCORE, Call, CallSite, current_site
+from .loop_models import LoopModel, LoopModels
+from .means import Mean, number_in
 from .passes import Pass, Passes
-from .results import Mean, Result, number_in
-from .trainees import Trainee, Trainees
+from .results import Result
 
 _MAX_PENDING = 4000
 
@@ -33,7 +34,7 @@ class ResultGroup:
         doubt: Why it is left out. It is empty if it is not.
     """
 
-    model: Trainee | None
+    model: LoopModel | None
     step: int
     site: CallSite
     is_training: bool = False
@@ -42,12 +43,12 @@ class ResultGroup:
     mean: Mean = field(default_factory=Mean)
 
 
-class Ledger:
+class Attribution:
     """`latest` is the model that was updated last."""
 
-    def __init__(self, models: Trainees) -> None:
+    def __init__(self, models: LoopModels) -> None:
         self.passes, self._models = Passes(), models
-        self.latest: Trainee | None = None
+        self.latest: LoopModel | None = None
         self._pending: list[Result] = []
         self._limit = _MAX_PENDING
         self._of_node = Notes()
@@ -67,7 +68,7 @@ class Ledger:
         self._last_batch: tuple[object, int] = (None, -1)
 
     def note_result(
-        self, function: Any, inputs: Sequence[Any], output: Any, lately: Lately
+        self, function: Any, inputs: Sequence[Any], output: Any, thread: ThreadState
     ) -> None:
         site, array = current_site(), frames.stored_array(output)
         if not site.calls:
@@ -75,11 +76,11 @@ class Ledger:
         parts = [] if site.kind == ACCURACY else self._parts_among(inputs)
         result = Result(site, inputs, output, parts, is_known=site in self._training)
         if site.kind != ACCURACY:
-            result.note_formula(function, lately.functions)
+            result.note_formula(function, thread.functions)
         # On a GPU, a copy is a kernel. Before the first pass, any result may turn out a loss.
         if not array.ndim and (site.kind or not self._totals or self._kind_of(result) == LOSS):
             result.value = number_in(array)
-        parameter, result.layer = lately.parameter, lately.layer
+        parameter, result.layer = thread.parameter, thread.layer
         model = parameter and self._models.of_parameter(parameter())
         result.parameter, result.model = parameter, model or self.latest
         result.step = result.model.step if result.model else 0
@@ -105,13 +106,13 @@ class Ledger:
         self._pending = [each for each in self._pending if not self._is_taken_by_pass(each)]
         return made
 
-    def note_update(self, model: Trainee) -> None:
+    def note_update(self, model: LoopModel) -> None:
         """Call it once `model` has its new step."""
         self.latest = model
         if self._pending:
             self._settle(self._pending, is_final=False)
 
-    def add_accuracies(self, model: Trainee, step: int, passes: Iterable[Pass]) -> None:
+    def add_accuracies(self, model: LoopModel, step: int, passes: Iterable[Pass]) -> None:
         """Those of the passes that fed this update. Any that come later go there too."""
         for each in passes:
             each.updates.append((model, step))
@@ -137,7 +138,7 @@ class Ledger:
         nodes = [each.node for each in inputs if isinstance(each, chainer.Variable)]
         return [each for each in map(self._of_node.get, nodes) if each is not None]
 
-    def _model_of(self, group: ResultGroup) -> Trainee | None:
+    def _model_of(self, group: ResultGroup) -> LoopModel | None:
         """What was evaluated before any update, and on no known model, is of the first model."""
         if group.model is None and self.latest is not None:
             group.step = self.latest.first_step
@@ -189,7 +190,7 @@ class Ledger:
         result.parts = []
         return True
 
-    def _add_accuracy(self, result: Result, model: Trainee, step: int) -> None:
+    def _add_accuracy(self, result: Result, model: LoopModel, step: int) -> None:
         key = model, step, result.site, True
         if key not in self._groups:
             self._groups[key] = ResultGroup(*key)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAIN = "main"
 
 
-class Trainee:
+class LoopModel:
     """A model. It holds the script's objects only by weak references.
 
     Attributes:
@@ -52,39 +52,39 @@ class Trainee:
         self.step = self.first_step = loaded.step_of(self.name)
 
 
-class Trainees:
+class LoopModels:
     """All that are alive."""
 
     def __init__(self) -> None:
         self._of_parameter, self._of_optimizer = Notes(), Notes()
-        self.all: list[Trainee] = []
+        self.all: list[LoopModel] = []
 
-    def of_parameter(self, parameter: object) -> Trainee | None:
-        found: Trainee | None = self._of_parameter.get(parameter)
+    def of_parameter(self, parameter: object) -> LoopModel | None:
+        found: LoopModel | None = self._of_parameter.get(parameter)
         return found
 
-    def of_optimizer(self, optimizer: Any) -> Trainee:
-        found: Trainee = self._of_optimizer.get(optimizer) or self.set_up(optimizer)
+    def of_optimizer(self, optimizer: Any) -> LoopModel:
+        found: LoopModel = self._of_optimizer.get(optimizer) or self.set_up(optimizer)
         return found
 
-    def inside(self, link: chainer.Link) -> list[Trainee]:
+    def inside(self, link: chainer.Link) -> list[LoopModel]:
         """Those that have one of its parameters."""
         found = [self.of_parameter(each) for each in link.params()]
         found += [each for each in self.all if each.link() is link]
         return list(dict.fromkeys(filter(None, found)))
 
-    def add(self, link: chainer.Link, model: Trainee | None = None) -> Trainee:
-        model = model or Trainee(link)
+    def add(self, link: chainer.Link, model: LoopModel | None = None) -> LoopModel:
+        model = model or LoopModel(link)
         for parameter in link.params():
             self._of_parameter.set(parameter, model)
         self.all = [each for each in self.all if each.link() is not None and each is not model]
         self.all.append(model)
         return model
 
-    def set_up(self, optimizer: Any) -> Trainee:
+    def set_up(self, optimizer: Any) -> LoopModel:
         """A trained model goes on if the new target is a part of it, or holds all of it."""
         link = optimizer.target
-        new, related = Trainee(link), self.inside(link)
+        new, related = LoopModel(link), self.inside(link)
         same = [each for each in related if each.parameters == new.parameters] or [
             each
             for each in related
@@ -101,7 +101,7 @@ class Trainees:
         self._of_optimizer.set(optimizer, model)
         return model
 
-    def group_of(self, model: Trainee, passes: Iterable[Pass]) -> list[Trainee]:
+    def group_of(self, model: LoopModel, passes: Iterable[Pass]) -> list[LoopModel]:
         """`model` and those that train with it, which all get their names.
 
         Those have an optimizer that has yet to update. They also have a name of their own in the
