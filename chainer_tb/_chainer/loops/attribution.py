@@ -17,6 +17,7 @@ from ..compat import frames
 from ..compat.script_hooks import ThreadState
 from ..tracing.hook import Notes
 from .call_sites import ACCURACY, LOSS, OTHER_SCORE, Call, CallSite, current_site
+from .formulas import Formula
 from .loop_models import LoopModel, LoopModels
 from .means import Mean, number_in
 from .passes import Pass, Passes
@@ -57,7 +58,7 @@ class Attribution:
         self._totals: set[Call] = set()
         self._terms: set[Call] = set()
         #: The latest formula of each call that a pass began from. A term's weight may change.
-        self._formulas: dict[Call, int | None] = {}
+        self._formulas: dict[Call, Formula] = {}
         #: For each site and mode that has trained, the sizes of its batches.
         self._trained: dict[tuple[CallSite, bool], set[int]] = collections.defaultdict(set)
         #: The sites that have trained, that give several terms to one loss, and that only evaluate.
@@ -149,7 +150,7 @@ class Attribution:
         if result.site.kind:
             return result.site.kind
         call = result.site.calls[0]
-        if result.formula is not None and result.formula in self._formulas.values():
+        if result.formula and any(map(result.formula.matches, self._formulas.values())):
             self._totals.add(call)
         is_mean = result.site.function == "average" and result.has_loss
         if call in self._totals or (result.has_loss and call in self._terms) or is_mean:
@@ -158,7 +159,8 @@ class Attribution:
 
     def _learn_from(self, total: Result) -> None:
         self._totals.add(total.site.calls[0])
-        self._formulas[total.site.calls[0]] = total.formula
+        if total.formula:
+            self._formulas[total.site.calls[0]] = total.formula
         counts = collections.Counter(each.site for each in _with_parts([total]))
         self._terms.update(site.calls[0] for site in counts)
         self._summed.update(site for site, count in counts.items() if count > 1)

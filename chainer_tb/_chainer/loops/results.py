@@ -6,7 +6,6 @@ Nothing here keeps an array or a graph of the script's alive.
 from __future__ import annotations
 
 import contextlib
-import math
 import weakref
 from typing import Any, Callable, Iterable, Sequence
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from ..._base import arrays
 from .call_sites import LOSS, CallSite
+from .formulas import Formula, combine
 from .loop_models import LoopModel
 
 Reference = Callable[[], Any]
@@ -23,7 +23,6 @@ Reference = Callable[[], Any]
 _MAX_CHAIN = 4
 _JOINS = "Concat", "Hstack", "Vstack"
 _MAX_LABELS = 4096
-_NUMBERS = int, float, np.floating, np.integer
 
 
 class Result:
@@ -35,7 +34,7 @@ class Result:
     Attributes:
         value: A float, or a copy that waits on its GPU. None if the result is not one number.
         parts: The results that it was computed from.
-        formula: A hash of how it was computed from the model's outputs. None if that says little.
+        formula: How it was computed from the model's outputs. None if that says little.
         size: The size of its batch.
         sources: The arrays and the graph's nodes that it was computed on.
         labels: A hash of its integer labels, if it has any.
@@ -52,7 +51,7 @@ class Result:
 
     value: Any = None
     labels: int | None = None
-    formula: int | None = None
+    formula: Formula | None = None
     parameter: Reference | None = None
     layer: Any = None
     model: LoopModel | None = None
@@ -87,17 +86,15 @@ class Result:
 
     def note_formula(self, function: Any, functions_before: int) -> None:
         """A running total has none, since it may be over time steps or over batches."""
-        kind, parts = type(getattr(function, "_function", function)), self.parts
-        if not parts:
-            if self.site.kind == LOSS or functions_before:
-                self.formula = hash((kind, 0 if self.site.kind else functions_before))
-            return
-        constant = getattr(function, "value", 1)
-        formulas = [each.formula for each in parts]
-        is_running = len({each.site for each in parts}) < len(parts)
-        if isinstance(constant, _NUMBERS) and constant and not is_running and None not in formulas:
-            is_per_example = math.isclose(constant * self.size, 1, rel_tol=1e-6)
-            self.formula = hash((kind, "per example" if is_per_example else constant, *formulas))
+        function = getattr(function, "_function", function)  # An old-style one has an adapter.
+        if self.parts:
+            terms = [each.formula for each in self.parts if each.formula]
+            if len(terms) == len({each.site for each in self.parts}) == len(self.parts):
+                self.formula = combine(function, terms, self.size)
+        elif self.site.kind == LOSS:
+            self.formula = Formula(hash(type(function)))
+        elif functions_before:
+            self.formula = Formula(hash((type(function), functions_before)))
 
     def is_like(self, other: Result) -> bool:
         """Whether both were computed on the same outputs or labels."""

@@ -285,7 +285,9 @@ def test_the_curves_are_the_scripts_numbers(loop, tb, name):
     "formula",
     [
         "F.mean((net(x) - x[:, :2]) ** 2)",
+        "F.sum(abs(net(x) - x[:, :2])) / x[:, :2].size",
         "F.mean_squared_error(net(x), x[:, :2]) * 0.5",
+        "F.mean_squared_error(net(x), x[:, :2]) / 80",
         "F.sqrt(F.mean_squared_error(net(x), x[:, :2]))",
         "F.sum(F.softmax_cross_entropy(net(x), t, reduce='no')) / len(x)",
         "(F.bernoulli_nll(x[:, :2], net(x)) + F.gaussian_kl_divergence(net(x), net(x))) / len(x)",
