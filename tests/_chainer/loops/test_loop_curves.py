@@ -218,7 +218,7 @@ warnings.filterwarnings("error", "Adam")
 for step in 1, 2, 3:
     update(net, opt, step)
     if step > 1:
-        note("lr", step, opt.alpha_t)
+        note("lr", step, 0.001 * (1 - 0.999**opt.t) ** 0.5 / (1 - 0.9**opt.t))
 """,
     "a replica whose gradients are added": """
 net = L.Linear(6, 2)
