@@ -18,7 +18,7 @@ import numpy as np
 from measure import in_turns, scratch, show
 from mnist import mnist_data, time_arithmetic_into, timed_arithmetic, train_mnist
 
-#: The first updates are each written at once, and are left out.
+#: The first updates open the run and trace the graph, and are left out.
 _FIRST, _TURN, _BATCH = 100, 20, 100
 _WRAPPED = chainer.FunctionNode, chainer.Variable, chainer.Parameter, chainer.GradientMethod
 
@@ -62,7 +62,6 @@ def _measure(units: int, rounds: int) -> tuple[float, float]:
         if not list(out.glob("tb/*tfevents*")) or watch.is_over:
             raise RuntimeError("The loop was not recorded.")
         watch.give_way()
-    # A mean, since only some turns write.
     return statistics.mean(wholes[1::2]), statistics.mean(watched) - statistics.mean(without)
 
 

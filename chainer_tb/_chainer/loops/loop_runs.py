@@ -26,9 +26,8 @@ from .means import Mean
 from .out_folder import OutFolder, source_of
 from .passes import Pass
 
-#: A write costs more than all the rest. So after its first updates, a quick loop writes its points
-#: together, after at most so many seconds. From a GPU, they always wait for a second.
-_FIRST_UPDATES, _WAIT, _WAIT_ON_GPU = 100, 0.1, 1.0
+#: Fetching values waits for the GPU, so it is done once in so many seconds.
+_WAIT_ON_GPU = 1.0
 
 
 class _Update(NamedTuple):
@@ -190,8 +189,8 @@ class LoopRuns:
         is_on_gpu = False
         for run, by_step in points.items():
             is_on_gpu |= run.write(by_step)
-        is_early = not updates or updates[-1].step - updates[-1].model.first_step < _FIRST_UPDATES
-        self._write_at = time.monotonic() + (_WAIT_ON_GPU if is_on_gpu else _WAIT * (not is_early))
+        if is_on_gpu:
+            self._write_at = time.monotonic() + _WAIT_ON_GPU
 
     def _tag_of(self, group: ResultGroup, model: LoopModel, legend: Legend) -> str | None:
         if group.doubt:

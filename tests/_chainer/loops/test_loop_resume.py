@@ -174,8 +174,11 @@ save_npz("old_copy", best), save_npz("optimizer", opt)
     assert best["detail"] == "the snapshot is of step 3, not the best"
 
 
-def test_points_that_wait_are_written_with_a_file_and_at_a_crash(loop, tb):
-    code = """
+@pytest.mark.parametrize(
+    "ending", ["os.kill(os.getpid(), signal.SIGKILL)", "os.kill(os.getpid(), 15)", "1 / 0"]
+)
+def test_a_quick_loop_that_dies_has_every_update_and_resumes(loop, tb, ending):
+    code = f"""
 net, opt = make()
 first = 151 if os.path.exists("w") else 1
 first > 1 and load_npz("w", net)
@@ -183,7 +186,8 @@ for step in range(first, first + 155):
     update(net, opt, step)
     step % 50 or note("eval/loss", step, score(net))
     step == 150 and save_npz("w", net)
-first > 1 and 1 / 0
-os.kill(os.getpid(), signal.SIGKILL)
+{ending}
 """
-    check(tb, until(loop(code, fails=True), 150) + loop(code, fails=True))
+    before = loop(code, fails=True)
+    check(tb, before)
+    check(tb, until(before, 150) + loop(code, fails=True))
