@@ -95,6 +95,11 @@ class LoopRun:
         elif self.folder.parent != out.wanted:
             say(f"the run is in {self.folder} for as long as there is no folder {out.wanted}")
 
+    @property
+    def may_move(self) -> bool:
+        """Whether it is still outside the script's output folder."""
+        return self.out.for_now != self.out.wanted
+
     def resume(self, loaded: LoadedFile) -> None:
         """Goes back to the moment at which that file was saved."""
         steps, self.legend = loaded.saved["steps"], Legend(loaded.saved["curves"])
@@ -128,7 +133,7 @@ class LoopRun:
             self.add_now(step, {SOURCES_PAGE: page})
         if self._checkpoints:
             self._renew_checkpoints(min(steps, default=math.inf))
-        if self.out.for_now != self.out.wanted:
+        if self.may_move:
             self._move(self.out.wanted.is_dir())
         return any(each.on_gpus for each in means)
 
@@ -170,9 +175,9 @@ class LoopRun:
             each for each in self._checkpoints if sum(each.steps.values()) >= since
         ]
 
-    def _move(self, may_move: bool) -> None:
+    def _move(self, is_safe: bool) -> None:
         old, wanted = self.folder, self.out.wanted
-        if not (may_move and self.is_enabled) or old.parent == wanted:
+        if not (is_safe and self.is_enabled) or old.parent == wanted:
             return
         new = next(itertools.filterfalse(os.path.lexists, numbered(str(wanted / RUN_FOLDER))))
         state = self._writer.state()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 import time
 from pathlib import Path
@@ -173,7 +174,11 @@ class LoopRuns:
     def _write(self, is_final: bool) -> None:
         """Writes all that is known, in the order of the steps."""
         updates, self._unwritten = self._unwritten, []
-        points: dict[LoopRun, dict[int, StepMeans]] = {run: {} for run in self.all}
+        points: dict[LoopRun, dict[int, StepMeans]] = collections.defaultdict(dict)
+        current = updates[-1].model.run if updates else None
+        if is_final or current is None or current.may_move:
+            # Earlier runs may have to move too, or to follow a file that was renamed.
+            points.update((run, {}) for run in self.all)
         for each in updates:
             self.attribution.add_accuracies(each.model, each.step, each.passes)
             if each.model.run is not None:
@@ -183,9 +188,9 @@ class LoopRuns:
             model = group.model
             assert model is not None and model.run is not None
             tag, when = self._tag_of(group, model, model.run.legend), time.time()
+            by_step = points[model.run]  # Even with no tag, its page may have changed.
             if tag is not None:
-                at_step = points[model.run].setdefault(group.step, StepMeans(when, {}))
-                at_step.means[tag] = group.mean
+                by_step.setdefault(group.step, StepMeans(when, {})).means[tag] = group.mean
         is_on_gpu = False
         for run, by_step in points.items():
             is_on_gpu |= run.write(by_step)
