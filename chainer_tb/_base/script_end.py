@@ -61,7 +61,7 @@ def watch() -> None:
     process = sys.modules.get("multiprocessing.process")
     start = process and process.BaseProcess._bootstrap.__code__
     _process, _worker, _exit = os.getpid(), None, None
-    for _script in _outward(sys._current_frames().get(threading.main_thread().ident or 0)):
+    for _script in frames_from(sys._current_frames().get(threading.main_thread().ident or 0)):
         _worker = _worker or (_script if _script.f_code is start else None)
     if _worker is not None:  # A forked worker skips `atexit`.
         sys.modules["multiprocessing.util"].Finalize(None, _end_worker, exitpriority=-100)
@@ -75,7 +75,7 @@ def ending_so_far() -> Ending:
         status = _worker.f_locals.get("exitcode")
         return Ending(ChildProcessError(f"exit status {status}")) if status else UNSEEN
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or any(frame is _script for frame in _outward(sys._getframe())):
+    if not is_main or any(frame is _script for frame in frames_from(sys._getframe())):
         return UNSEEN
     if _script is None:
         return _exit or UNSEEN
@@ -95,7 +95,7 @@ def interruption(error: BaseException | None) -> BaseException | None:
     trace = error and error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
-    for frame in _outward(trace.tb_frame if trace else sys._getframe()):
+    for frame in frames_from(trace.tb_frame if trace else sys._getframe()):
         given = [*frame.f_locals.values()] if frame.f_code in handlers else []
         given += [item for each in given if type(each) is tuple for item in each]
         # The script may also call its handler itself. Only Python passes the interrupted frame.
@@ -105,7 +105,8 @@ def interruption(error: BaseException | None) -> BaseException | None:
     return None
 
 
-def _outward(frame: FrameType | None) -> Iterator[FrameType]:
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """`frame` and its callers, innermost first."""
     while frame is not None:
         yield frame
         frame = frame.f_back

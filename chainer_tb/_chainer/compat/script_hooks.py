@@ -56,7 +56,7 @@ class ThreadState(threading.local):
     functions = 0
     #: Inside a backward pass, whose functions are of no interest.
     is_in_backward = False
-    optimizer: Any = None
+    is_in_update = False
     #: Inside a serializer: the links that it has visited.
     links: list[Any] | None = None
 
@@ -106,7 +106,8 @@ class ScriptHooks:
             outputs = original(function, inputs)
             if thread.is_in_backward or not outputs:
                 return outputs
-            kind, output = type(getattr(function, "_function", function)), outputs[0]
+            function = getattr(function, "_function", function)  # An old-style one has an adapter.
+            kind, output = type(function), outputs[0]
             is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
             if is_layer:
                 thread.parameter, thread.layer = weakref.ref(inputs[1]), weakref.ref(output._node)
@@ -165,16 +166,15 @@ class ScriptHooks:
         thread = self._thread
 
         def update(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-            outer = thread.optimizer
-            if outer is not None:  # A subclass or a wrapper has called this.
+            if thread.is_in_update:  # A subclass or a wrapper has called this.
                 return original(optimizer, *args, **kwargs)
             if self._listener.hears_starts:
                 self._listener.on_update(optimizer, is_done=False)
-            thread.optimizer = optimizer
+            thread.is_in_update = True
             try:
                 result = original(optimizer, *args, **kwargs)
             finally:
-                thread.optimizer = None
+                thread.is_in_update = False
             self._listener.on_update(optimizer, is_done=True)
             return result
 

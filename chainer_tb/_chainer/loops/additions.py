@@ -9,7 +9,7 @@ from ..._record.tfevents.contents import GRAPH_KEY
 from ..._record.values.graph import Graph
 from ..tracing.links import LinkPaths
 from ..tracing.tracer import trace_back
-from ..unedited.period import FIRST_ITERATION
+from ..unedited.period import has_doubled
 from ..unedited.saved_images import PictureFiles
 from .loop_models import LoopModel
 from .loop_run import LoopRun
@@ -45,7 +45,7 @@ class RunExtras:
             if not self._untraced or self._traces >= MAX_TRACES:
                 self._write_graph()
         every, last = self._settings["every"], self._shown_at.get(model.name, 0)
-        is_due = not last or (model.step % FIRST_ITERATION == 0 and model.step >= 2 * last)
+        is_due = not last or has_doubled(model.step, last)
         if self._settings["histograms"] and (model.step % every == 0 if every else is_due):
             self._show_histograms(model)
 

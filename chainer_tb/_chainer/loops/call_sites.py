@@ -9,11 +9,12 @@ import linecache
 import os
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Iterator, NamedTuple
+from typing import Any, NamedTuple
 
 import chainer
 
 from ..._base.masking import mask
+from ..._base.script_end import frames_from
 
 LOSS, ACCURACY, OTHER_SCORE = "loss", "accuracy", "score"
 
@@ -68,21 +69,15 @@ def current_site() -> CallSite:
     if key not in _by_stack:
         if len(_by_stack) >= _MAX_STACKS:
             _by_stack.clear()
-        _by_stack[key] = _site_of_stack(), [each.f_code for each in all_frames()]
+        codes = [each.f_code for each in frames_from(inspect.currentframe())]
+        _by_stack[key] = _site_of_stack(), codes
     return _by_stack[key][0]
-
-
-def all_frames() -> Iterator[FrameType]:
-    """Innermost first."""
-    frame: Any = inspect.currentframe()
-    while frame.f_back is not None:
-        frame = frame.f_back
-        yield frame
 
 
 def script_frames() -> list[FrameType]:
     """Those that are not Python's, Chainer's or ours, innermost first."""
-    return [frame for frame in all_frames() if _is_scripts(frame.f_code.co_filename)]
+    frames = frames_from(inspect.currentframe())
+    return [frame for frame in frames if _is_scripts(frame.f_code.co_filename)]
 
 
 def _is_scripts(file: str) -> bool:
@@ -93,7 +88,7 @@ def _is_scripts(file: str) -> bool:
 def _site_of_stack() -> CallSite:
     calls: dict[CodeType, Call] = {}
     function = folder = ""
-    for frame in all_frames():
+    for frame in frames_from(inspect.currentframe()):
         code = frame.f_code
         if _is_scripts(code.co_filename):
             call = Call(code.co_filename, frame.f_lineno, code.co_name, _position(frame))

@@ -14,7 +14,7 @@ from ..._base import arrays
 from ..._base.script_end import UNSEEN, Ending
 from ..._record.dashboards.hparams import RECORDED_OF_LOOP, plain_hparams
 from ..._record.values.graph import Graph
-from ..trainer.settings import PARAMETERS, describe_optimizers
+from ..trainer.settings import PARAMETERS, describe_optimizers, parameter_sizes
 from ..unedited.at_start import start_view
 from .additions import MAX_TRACES, RunExtras, graph_behind
 from .attribution import Attribution, ResultGroup
@@ -156,9 +156,8 @@ class LoopRuns:
         hparams = self._get_hparams()
         out = self._out_folder(hparams)
         optimizers = {each.name: each.optimizer() for each in group if each.optimizer()}
-        found = {id(p): p for each in optimizers.values() for p in each.target.params()}
-        sizes = (getattr(arrays.raw_array_of(each), "size", 0) for each in found.values())
-        recorded = {**describe_optimizers(optimizers), PARAMETERS: sum(sizes)}
+        size = sum(filter(None, parameter_sizes(optimizers)))
+        recorded = {**describe_optimizers(optimizers), PARAMETERS: size}
         if loaded is not None and not loaded.saved:  # So that other weights make another trial.
             recorded["loaded"] = loaded.file.checksum
         hparams = plain_hparams({**hparams, RECORDED_OF_LOOP: recorded})

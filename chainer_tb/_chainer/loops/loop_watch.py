@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from ..._base.script_end import FINISHED, UNSEEN, Ending
 from ..._base.warnings import ChainerTBWarning, WarnOnce, say
 from ..._record import status
 from ..compat.script_hooks import ScriptHooks, ScriptListener, ThreadState
-from .call_sites import all_frames, script_frames
+from .call_sites import script_frames
 from .loop_runs import LoopRuns
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
@@ -126,7 +127,8 @@ class LoopWatch(ScriptListener):
 
     def _can_record(self, optimizer: Any) -> bool:
         settings = self._script.settings
-        modules = (str(frame.f_globals.get("__name__")) for frame in all_frames())
+        frames = script_end.frames_from(inspect.currentframe())
+        modules = [str(frame.f_globals.get("__name__")) for frame in frames]
         if any(name.partition(".")[0] == "chainerrl" for name in modules):
             return False  # Its `scores.txt` has the curves.
         if not settings["is_rank_zero"] and "chainermn" in sys.modules:

@@ -86,7 +86,6 @@ class Result:
 
     def note_formula(self, function: Any, functions_before: int) -> None:
         """A running total has none, since it may be over time steps or over batches."""
-        function = getattr(function, "_function", function)  # An old-style one has an adapter.
         if self.parts:
             terms = [each.formula for each in self.parts if each.formula]
             if len(terms) == len({each.site for each in self.parts}) == len(self.parts):

@@ -66,10 +66,9 @@ class Settings:
             optimizers = trainer.updater.get_all_optimizers()
             if self.recorded is None:
                 self.recorded = plain_hparams(_describe(trainer, optimizers))
-            found = {id(p): p for each in optimizers.values() for p in each.target.params()}
-            arrays = [raw_array_of(parameter) for parameter in found.values()]
-            if has_updated or all(array is not None for array in arrays):
-                self.recorded[PARAMETERS] = sum(int(a.size) for a in arrays if a is not None)
+            sizes = parameter_sizes(optimizers)
+            if has_updated or None not in sizes:
+                self.recorded[PARAMETERS] = sum(filter(None, sizes))
         except Exception as error:  # An updater or an optimizer of the user's can be anything.
             self.recorded = {**(self.recorded or {}), PARAMETERS: None}
             WarnOnce()("settings", f"The trainer's settings are not all recorded: {error!r}.")
@@ -79,6 +78,12 @@ def _describe(trainer: Trainer, optimizers: Mapping[str, Any]) -> dict[str, Any]
     iterator = next(iter(internals.iterators_of(trainer.updater)), None)
     batch_size = _plain({"batch_size": getattr(iterator, "batch_size", None)})
     return {**batch_size, **describe_optimizers(optimizers)}
+
+
+def parameter_sizes(optimizers: Mapping[str, Any]) -> list[int | None]:
+    """Each parameter counts once. The size of an uninitialised one is None."""
+    found = {id(p): p for each in optimizers.values() for p in each.target.params()}
+    return [None if a is None else int(a.size) for a in map(raw_array_of, found.values())]
 
 
 def describe_optimizers(optimizers: Mapping[str, Any]) -> dict[str, Any]:

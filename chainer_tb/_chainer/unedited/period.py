@@ -5,7 +5,12 @@ from __future__ import annotations
 import chainer
 from chainer.training import Trainer
 
-FIRST_ITERATION = 100
+_FIRST = 100
+
+
+def has_doubled(step: int, last: int) -> bool:
+    """Whether `step` is a multiple of 100, and at least twice `last`."""
+    return step % _FIRST == 0 and step >= 2 * last
 
 
 class Period:
@@ -28,7 +33,7 @@ class Period:
         # `is_new_epoch` tells only of the last batch, and a GAN's update may take several.
         last, self._epoch = self._epoch, int(getattr(updater, "epoch", None) or 0)
         is_due = bool(getattr(updater, "is_new_epoch", False)) if last < 0 else self._epoch > last
-        if is_due or (iteration % FIRST_ITERATION == 0 and iteration >= 2 * self._fired_at):
+        if is_due or has_doubled(iteration, self._fired_at):
             self._fired_at = iteration
             return True
         return False
