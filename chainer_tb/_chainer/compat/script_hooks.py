@@ -19,7 +19,7 @@ _LOSSES = "chainer.functions.loss.", "chainer.functions.evaluation."
 
 
 class ScriptListener:
-    """None of these may raise. Results and passes on ChainerX are not told."""
+    """Its methods must not raise. It is not called for results and passes on ChainerX."""
 
     #: Whether to call `on_update` before each update too.
     hears_starts = False
@@ -211,7 +211,7 @@ class ScriptHooks:
 
 
 def _file_behind(given: Any) -> Any:
-    """A script may make a deserializer itself. One on a dict only copies weights, and has none."""
+    """The file that `given` is or reads. A deserializer that reads a dict has none."""
     if not isinstance(given, chainer.Deserializer):
         return given
     with contextlib.suppress(AttributeError):

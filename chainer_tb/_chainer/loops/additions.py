@@ -19,7 +19,7 @@ MAX_TRACES = 6
 
 
 class RunExtras:
-    """Those of one run. `settings` are the command's."""
+    """Writes one run's graph, histograms and pictures. `settings` has the command's flags."""
 
     def __init__(self, run: LoopRun, settings: Mapping[str, Any], folders: Sequence[Path]) -> None:
         self._run, self._settings = run, settings

@@ -45,7 +45,7 @@ class ResultGroup:
 
 
 class Attribution:
-    """`latest` is the model that was updated last."""
+    """Assigns each result to an update or an evaluation. `latest` is the model updated last."""
 
     def __init__(self, models: LoopModels) -> None:
         self.passes, self._models = Passes(), models
@@ -54,16 +54,19 @@ class Attribution:
         self._limit = _MAX_PENDING
         self._of_node = Notes()
         self._groups: dict[object, ResultGroup] = {}
-        #: The calls whose results backward passes began from, and those of their terms.
+        #: The calls that compute a whole loss.
         self._totals: set[Call] = set()
+        #: The calls that compute a term of a training loss.
         self._terms: set[Call] = set()
         #: The latest formula of each call that a pass began from. A term's weight may change.
         self._formulas: dict[Call, Formula] = {}
         #: For each site and mode that has trained, the sizes of its batches.
         self._trained: dict[tuple[CallSite, bool], set[int]] = collections.defaultdict(set)
-        #: The sites that have trained, that give several terms to one loss, and that only evaluate.
+        #: The sites whose results have been part of training.
         self._training: set[CallSite] = set()
+        #: The sites that run several times for one backward pass, as for the steps of an RNN.
         self._summed: set[CallSite] = set()
+        #: The sites that have only evaluated.
         self._evaluating: set[CallSite] = set()
         #: The last layer and the size of the batch that was trained on last.
         self._last_batch: tuple[object, int] = (None, -1)
@@ -114,7 +117,7 @@ class Attribution:
             self._settle(self._pending, is_final=False)
 
     def add_accuracies(self, model: LoopModel, step: int, passes: Iterable[Pass]) -> None:
-        """Those of the passes that fed this update. Any that come later go there too."""
+        """Gives this update the accuracies of its passes, including those computed later."""
         for each in passes:
             each.updates.append((model, step))
             for accuracy in each.accuracies:
@@ -140,13 +143,13 @@ class Attribution:
         return [each for each in map(self._of_node.get, nodes) if each is not None]
 
     def _model_of(self, group: ResultGroup) -> LoopModel | None:
-        """What was evaluated before any update, and on no known model, is of the first model."""
+        """An early evaluation of an unknown model counts for the first model that is updated."""
         if group.model is None and self.latest is not None:
             group.step = self.latest.first_step
         return group.model or self.latest
 
     def _kind_of(self, result: Result) -> str:
-        """A call makes a loss once it has made a training loss, or has had the formula of one."""
+        """A call counts as a loss once its result was trained on, or had such a loss's formula."""
         if result.site.kind:
             return result.site.kind
         call = result.site.calls[0]

@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
 
 class CallSite:
-    """There is one object for each, so they compare by identity.
+    """A place in the script. Each place has one object, so they compare by identity.
 
     Attributes:
         calls: The script's calls that led here, innermost first.
@@ -75,7 +75,7 @@ def current_site() -> CallSite:
 
 
 def script_frames() -> list[FrameType]:
-    """Those that are not Python's, Chainer's or ours, innermost first."""
+    """The frames on the stack that are not Python's, Chainer's or ours, innermost first."""
     frames = frames_from(inspect.currentframe())
     return [frame for frame in frames if _is_scripts(frame.f_code.co_filename)]
 

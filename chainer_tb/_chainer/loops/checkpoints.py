@@ -28,7 +28,7 @@ _numbers = itertools.count()
 
 
 class File(NamedTuple):
-    """`path` is None for one in memory."""
+    """A file that a serializer used. `path` is None if it is in memory."""
 
     path: Path | None
     checksum: str
@@ -94,7 +94,7 @@ class LoadedFile(NamedTuple):
 
     @classmethod
     def find(cls, file: File, outs: Iterable[Path]) -> LoadedFile:
-        """Runs with one seed save the same files, so of those, the one with this path counts."""
+        """Runs with the same seed save equal files, so the one saved at this path is preferred."""
         runs = [out / name for out in outs for name in names_in(out) if suffix_of(name) is not None]
         runs.sort(key=lambda folder: stamp_of(folder / snapshot_list.NAME) or ())
         found = [

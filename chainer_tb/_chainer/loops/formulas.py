@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-#: A moving average gains a constant at each step.
+#: Without a limit, the formula of a moving average would grow at every step.
 _MAX_CONSTANTS = 16
 _NUMBERS = int, float, np.floating, np.integer
 

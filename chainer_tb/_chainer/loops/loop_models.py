@@ -53,7 +53,7 @@ class LoopModel:
 
 
 class LoopModels:
-    """All that are alive."""
+    """The script's models that are still alive."""
 
     def __init__(self) -> None:
         self._of_parameter, self._of_optimizer = Notes(), Notes()
@@ -68,7 +68,7 @@ class LoopModels:
         return found
 
     def inside(self, link: chainer.Link) -> list[LoopModel]:
-        """Those that have one of its parameters."""
+        """The models that share a parameter with `link`."""
         found = [self.of_parameter(each) for each in link.params()]
         found += [each for each in self.all if each.link() is link]
         return list(dict.fromkeys(filter(None, found)))
@@ -124,7 +124,7 @@ class LoopModels:
 
 
 def _names_in_script(links: Sequence[Any]) -> dict[int, str]:
-    """By id. The outermost variable counts, and after all variables an attribute or a key."""
+    """Each link's name, by id: its outermost variable, or else an attribute or a dict key."""
     variables = [pair for frame in script_frames()[::-1] for pair in _variables_of(frame)]
     inner = (pair for _, value in variables for pair in _members_of(value))
     wanted, names = set(map(id, links)), {}  # type: ignore[var-annotated]

@@ -30,14 +30,14 @@ from .out_folder import OutFolder
 
 
 class StepMeans(NamedTuple):
-    """What a run gets at one step."""
+    """The values of one step, by tag."""
 
     time: float
     means: dict[str, Mean]
 
 
 class _LoopWriter(Writer):
-    """Goes back to a state that no snapshot holds, and ends as it is told."""
+    """A Writer that can be restored without a snapshot, and closed with a given ending."""
 
     def open(self, state: RunState | None, steps: Mapping[str, int]) -> None:
         """Of each key in `steps`, the points after that step are set aside too."""
@@ -60,11 +60,11 @@ class _LoopWriter(Writer):
 
 
 class LoopRun:
-    """Takes a folder as a Trainer's run would. It goes on from `loaded`, if we saw that saved.
+    """Chooses its folder as a Trainer's run does. It resumes from `loaded`, if we know that file.
 
     Attributes:
         is_new: Its folder held no run before.
-        steps: By the name of each model, that of its last point.
+        steps: The last step of each model, by the model's name.
     """
 
     def __init__(
@@ -111,13 +111,13 @@ class LoopRun:
         return self._writer.has(key)
 
     def add_now(self, step: int, values: dict[str, Any]) -> None:
-        """For values that the next update changes, such as weights."""
+        """Writes values that cannot wait, since the next update changes them, such as weights."""
         if step > max(self._last_steps.get(key, -1) for key in values):
             self._last_steps.update(dict.fromkeys(values, step))
             self._writer.write(values, step)
 
     def write(self, points: dict[int, StepMeans]) -> bool:
-        """A tag that already has a later step is left out. Returns whether it asked a GPU."""
+        """A tag that already has a later step is left out. Returns whether any was on a GPU."""
         steps, last = sorted(points), self._last_steps
         means = [mean for step in steps for mean in points[step].means.values()]
         numbers = iter(Mean.of_each(means))

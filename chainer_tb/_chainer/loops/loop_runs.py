@@ -38,7 +38,7 @@ class _Update(NamedTuple):
     passes: list[Pass]
     rate: float | None
     optimizer: str
-    #: Where it was made, if no pass with a loss fed it.
+    #: The call of `update`. It is kept only if the loss is not known.
     site: CallSite | None
 
 
@@ -46,7 +46,7 @@ class LoopRuns:
     """The runs of one process.
 
     Attributes:
-        last_ending: What the start of another run says of the last one.
+        last_ending: The ending to give the last run, if another one starts.
     """
 
     def __init__(self, settings: dict[str, Any], get_hparams: Callable[[], dict[str, Any]]) -> None:
@@ -54,7 +54,7 @@ class LoopRuns:
         self.models, self.last_ending = LoopModels(), UNSEEN
         self.attribution = Attribution(self.models)
         self._settings, self._get_hparams = settings, get_hparams
-        #: Those of the passes since the last update that may feed a model's first.
+        #: The graphs of the passes that may feed a model's first update.
         self._graphs: dict[Pass, Graph] = {}
         self._unwritten: list[_Update] = []
         self._write_at = 0.0

@@ -21,12 +21,12 @@ from .loop_runs import LoopRuns
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
-#: If a Trainer or a writer comes within so many seconds, the updates before it were no run.
+#: A loop's run is removed if the script makes a Trainer or a writer within this many seconds.
 _WARM_UP_SECONDS = 60
 
 
 def _harmless(method: _Method) -> _Method:
-    """One thread at a time. A signal handler that interrupts us is not heard."""
+    """Keeps our errors from the script. It runs one call at a time, and ignores nested ones."""
 
     @functools.wraps(method)
     def guarded(watch: LoopWatch, *args: Any, **kwargs: Any) -> None:
@@ -65,7 +65,7 @@ class LoopWatch(ScriptListener):
         self._runs = LoopRuns(self._script.settings, self._get_hparams)
         passes = self._runs.attribution.passes
         self.on_clear, self.on_add = passes.clear, passes.add_gradient
-        #: No code around the last first update catches an exception.
+        #: No function on the stack had an `except` clause when the latest model first updated.
         self._is_unguarded = False
 
     def is_ours_now(self) -> bool:
@@ -79,7 +79,7 @@ class LoopWatch(ScriptListener):
 
     @_harmless
     def give_way(self) -> None:
-        """The script has a Trainer or a writer."""
+        """Stops recording, since the script has made a Trainer or a writer."""
         self.stop()
         for run in list(self._runs.all):
             if run.is_new and time.monotonic() < run.began_at + _WARM_UP_SECONDS:

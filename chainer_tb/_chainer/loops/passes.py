@@ -19,11 +19,11 @@ class Pass:
     """One backward pass.
 
     Attributes:
-        loss: What it began from. None if that was not one number.
+        loss: The value that it began from. None if that was not one number.
         reached: The ids of the parameters that it gave a gradient.
         accuracies: Those that were computed on its outputs.
         is_used: It has fed an update.
-        updates: The model and the step of each of those that is written.
+        updates: The model and the step of each written update that it has fed.
     """
 
     def __init__(self, number: int, site: CallSite, loss: Any) -> None:
@@ -78,7 +78,7 @@ class Passes:
         return None
 
     def take(self, model: LoopModel, is_alone: bool) -> list[Pass]:
-        """Those that have fed this update. Each feeds a model only once."""
+        """The passes that fed this update. Each is returned only once for a model."""
         parameters, waiting = model.parameters, self._waiting
         if is_alone and len(waiting) == 1 and self._last_clear <= waiting[0].number:
             self._waiting, model.passes = [], self._count  # The usual case, made quick.

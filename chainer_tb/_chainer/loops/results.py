@@ -19,29 +19,29 @@ from .loop_models import LoopModel
 
 Reference = Callable[[], Any]
 
-#: So many functions, such as a softmax or a sum of two heads, may lie between outputs and a score.
+#: How many nodes we follow back from a score to the model's outputs, as through a softmax.
 _MAX_CHAIN = 4
 _JOINS = "Concat", "Hstack", "Vstack"
 _MAX_LABELS = 4096
 
 
 class Result:
-    """One call's.
+    """What one call of a Chainer function returned.
 
     Args:
-        is_known: Its site has trained before, so there is less to find out.
+        is_known: Its call site has fed an update before, so only its first input is examined.
 
     Attributes:
         value: A float, or a copy that waits on its GPU. None if the result is not one number.
         parts: The results that it was computed from.
-        formula: How it was computed from the model's outputs. None if that says little.
+        formula: How it was computed from the model's outputs. None if it cannot be compared.
         size: The size of its batch.
         sources: The arrays and the graph's nodes that it was computed on.
         labels: A hash of its integer labels, if it has any.
-        parameter: The last one that a function had used before. It tells which model has run.
-        layer: The node of that function's output. It tells which forward pass came last.
+        parameter: The parameter that was used last before this call. It tells which model has run.
+        layer: The output node of the layer that used it. It tells which forward pass came last.
         model, step: The parameter's model or else the last to be updated, and its step at the time.
-        is_used: A backward pass or a larger loss has taken it in.
+        is_used: It is part of a backward pass or of a larger loss.
         is_on_trained: A backward pass went through the outputs that it was computed on.
         is_joined: Those are several outputs, put end to end. `sources` has only the first.
         is_detached: No graph shows where those outputs came from.
@@ -85,7 +85,7 @@ class Result:
             self.is_detached = not any(getattr(each, "creator_node", None) for each in inputs)
 
     def note_formula(self, function: Any, functions_before: int) -> None:
-        """A running total has none, since it may be over time steps or over batches."""
+        """A running total gets no formula, since it may be over time steps or over batches."""
         if self.parts:
             terms = [each.formula for each in self.parts if each.formula]
             if len(terms) == len({each.site for each in self.parts}) == len(self.parts):
@@ -117,7 +117,7 @@ class Result:
                 self.sources.append(weakref.ref(source))
 
     def _chain_behind(self, given: Any) -> Iterable[Any]:
-        """It ends at a layer, whose weights have another shape than its output."""
+        """The node of `given` and those behind it, back to the output of a layer."""
         node: Any = getattr(given, "node", None)
         for _ in range(_MAX_CHAIN):
             yield node

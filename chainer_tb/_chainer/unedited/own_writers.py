@@ -27,7 +27,7 @@ def watch_writers(script: Any, loop: LoopWatch, get_hparams: Callable[[], dict[s
             start_view(script.settings, [recorder.folder])
 
     def with_arguments(folder: Path, given: dict[str, Any] | None) -> dict[str, Any] | None:
-        """A script that only adds a score to a run leaves that its hyperparameters."""
+        """If the script only adds a score to a run, the run keeps its hyperparameters."""
         arguments, stored = get_hparams(), hparams_in(folder)
         if given is not None or stored is None:
             return {**arguments, **(given or {})} if arguments else given
