@@ -111,7 +111,7 @@ in_a_link("a_row_all_masked", lambda h: F.softmax(mask(h, 8)), "^Softmax in .* -
 in_a_link(
     "numpy_code_in_a_link",
     lambda h: h * np.log(-np.ones(h.shape, np.float32)),
-    "in an array that no Chainer function made. Check your NumPy code",
+    "^The cause .* not known: .* in an array that no Chainer function made. Check your NumPy code",
 )
 
 
@@ -186,6 +186,49 @@ def an_extension_spoils_a_weight(site):
 @fault(NON_FINITE, "^The parameter main/predictor/first/W already held .* Check its initializer")
 def a_bad_initial_weight(site):
     site.net.first.W.array[0] = np.nan
+
+
+@fault(NON_FINITE, "^A division by zero at test_planted_faults.py")
+def a_count_of_zero(site):
+    site.plant("link", lambda h: h / np.float32(0))
+
+
+@fault(NON_FINITE, "^The loss fell without bound .* Check the sign")
+def a_loss_with_the_wrong_sign(site):
+    site.plant("loss", lambda loss: loss - 1e4 * F.sum(site.net.last.W**2), 0)
+
+
+@fault(NON_FINITE, "^The hooks of the optimizer main made the weights grow.*WeightDecay")
+def a_decay_with_the_wrong_sign(site):
+    site.optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(-1e4))
+
+
+@fault(NON_FINITE, "^The hooks of the optimizer main made the weights grow.*planted")
+def a_late_hook_inflates_the_weights(site):
+    site.add_hook(lambda: site.net.last.W.array.__imul__(1e6), "post")
+
+
+@fault(NON_FINITE, "^The state 'v' of the optimizer main held NaN or Inf, for .*last/b")
+def a_spoilt_momentum(site):
+    rule = site.net.last.b.update_rule = chainer.optimizers.MomentumSGD().create_update_rule()
+    site.trainer.extend(at(BEGINS, lambda: rule.state["v"].fill(np.nan)))
+
+
+@fault(NON_FINITE, "^The cause of the NaN or Inf is not known: .* after the step of the optimizer")
+def a_rule_of_the_users_own(site):
+    site.net.last.b.update_rule.update_core_cpu = lambda parameter: parameter.array.fill(np.inf)
+
+
+@fault(NON_FINITE, "^The parameter main/predictor/last/b already held .* Check the extensions")
+def a_weight_is_spoilt_after_the_forward_pass(site):
+    site.plant("loss", lambda loss: site.net.last.b.array.fill(np.nan) or loss)
+
+
+@fault(NON_FINITE, "^The parameter b of Bias, which no optimizer has, already held")
+def a_parameter_of_a_fixed_link(site):
+    fixed = chainer.links.Bias(shape=(8,))
+    fixed.b.array[0] = np.nan
+    site.plant("link", lambda h: h + fixed(h).array)
 
 
 @in_each_kind(NON_FINITE)
@@ -263,6 +306,17 @@ def a_slow_evaluator(site, delay):
 @fault(SLOW, "the extension save: .* Give it a rarer trigger")
 def a_slow_extension_after_ours(site, delay):
     site.trainer.extend(lambda _: delay(), "save", (7, "iteration"), priority=-100)
+
+
+@fault(SLOW, "the trigger of the extension save: .* so make it quicker")
+def a_slow_trigger(site, delay):
+    site.trainer.extend(lambda _: None, "save", lambda _: delay())
+
+
+@fault(SLOW, "the trainer's stop trigger: .* so make it quicker")
+def a_slow_stop_trigger(site, delay):
+    stop = site.trainer.stop_trigger
+    site.trainer.stop_trigger = lambda trainer: delay() or stop(trainer)
 
 
 @in_each_kind(SLOW)

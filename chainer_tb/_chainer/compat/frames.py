@@ -45,6 +45,13 @@ class Application:
         known = self._frame.f_locals
         return tuple(known.get("input_vars") or known["inputs"]), known["outputs"]
 
+    def is_division(self) -> bool:
+        """Chainer computes ``v / c`` as a product with ``1 / c``."""
+        caller = self._frame.f_back
+        while caller is not None and caller.f_code.co_filename.startswith(_OURS):
+            caller = caller.f_back
+        return caller is not None and caller.f_code is chainer.Variable.__truediv__.__code__
+
     def is_in_backward(self) -> bool:
         """Whether a backward pass is adding up gradients, which it does between its steps."""
         frame = self._frame.f_back

@@ -14,6 +14,7 @@ import sys
 from typing import Any, Callable, Iterator, Sequence
 
 import chainer
+import numpy as np
 from chainer.training import Trainer
 from chainer.training.extensions import LogReport, PrintReport
 
@@ -267,3 +268,34 @@ def calling_trainer() -> Trainer | None:
     while frame is not None and not any(frame.f_code is code for code in _TRAINER_CODE):
         frame = frame.f_back
     return frame and frame.f_locals["self"]
+
+
+def shifts_of(trainer: Trainer) -> Iterator[tuple[str, str, Any]]:
+    """For `ExponentialShift` and the like: the extension's name, its setting and its optimizer."""
+    for name, each in extensions_of(trainer).items():
+        if isinstance(getattr(each, "_attr", None), str) and hasattr(each, "_optimizer"):
+            optimizer = each._optimizer or trainer.updater.get_all_optimizers().get("main")
+            if hasattr(optimizer, "hyperparam"):
+                yield name, each._attr, optimizer
+
+
+def beneath_transforms(dataset: Any) -> Any:
+    """What a `TransformDataset` wraps, if indexing that runs none of the user's code. Else None."""
+    kinds, inner = chainer.datasets, dataset
+    while type(inner) is kinds.TransformDataset:
+        inner = inner._dataset
+    waiting = [inner]
+    for each in waiting:
+        if type(each) is kinds.SubDataset:
+            waiting.append(each._dataset)
+        elif type(each) is kinds.TupleDataset:
+            waiting += each._datasets
+        elif type(each) not in (list, np.ndarray):
+            return None
+    return None if inner is dataset else inner
+
+
+def is_stock(rule: chainer.UpdateRule) -> bool:
+    """Whether an update rule is one of Chainer's, with no hook and no method replaced."""
+    is_edited = any(name.startswith("update") for name in vars(rule))
+    return type(rule).__module__.startswith("chainer.") and not (is_edited or hooks_of(rule))

@@ -9,7 +9,10 @@ from __future__ import annotations
 import linecache
 import math
 import os
+from numbers import Real
 from typing import NamedTuple, Sequence
+
+import numpy as np
 
 from ..._base import arrays
 from ..._base.masking import mask
@@ -64,6 +67,19 @@ class Blame:
         if not blow_up.is_by_optimizer:
             cause = "Code other than the optimizer made the weights grow, up to NaN or Inf."
             return Diagnosis(cause, "Check the code that changes the weights.", facts)
+        if blow_up.by_hooks_of:
+            hooks = ", ".join(internals.hooks_of(self._watch.model.optimizers[blow_up.by_hooks_of]))
+            cause = f"The hooks of the optimizer {blow_up.by_hooks_of} made the weights grow"
+            return Diagnosis(f"{cause}, up to NaN or Inf.", f"Check its hooks: {hooks}.", facts)
+        if blow_up.has_fallen:
+            cause = (
+                f"The loss fell without bound from iteration {blow_up.iteration}, to NaN or Inf."
+            )
+            return Diagnosis(cause, "Check the sign of each of its terms.", facts)
+        if not blow_up.has_risen:
+            cause = f"{_UNKNOWN}: the weights grew from iteration {blow_up.iteration}, but the loss"
+            advice = "Check the optimizer's settings, and any term that rewards large weights."
+            return Diagnosis(f"{cause} did not.", advice, facts)
         return Diagnosis(f"{cause}, and ended in NaN or Inf.", _SLOW_DOWN, facts)
 
     def _first_cause(self) -> Diagnosis:
@@ -117,8 +133,7 @@ class Blame:
             return Diagnosis(cause, "Check the scale of the data and the weights.", facts, True)
         inputs = "" if step.is_backward else describe(step.inputs[:2])
         cause = f"{name} made NaN or Inf{' in backward' * step.is_backward} from finite inputs"
-        line = step.place.line
-        where = f" at {os.path.basename(line[0])}:{line[1]}" if line else ""
+        where = _at_line(step.place)
         advice = f"Keep its input{where} in a safe range, as with F.clip or a small epsilon"
         advice += ", or use float32." if made.is_half else "."
         return Diagnosis(cause + (f" ({inputs})." if inputs else "."), advice, facts, True)
@@ -131,6 +146,14 @@ class Blame:
             cause = f"The batch already held NaN or Inf, in {example}."
             return Diagnosis(cause, "Mend that example, or leave it out.")
         where = "the loss" if reader is None else _name(reader.place)
+        if reader is not None and found.is_reciprocal and found.badness < 3:
+            cause = f"A division by zero{_at_line(reader.place)} made Inf."
+            return Diagnosis(cause, "Check the divisor, such as a count of examples that is 0.")
+        if found.attribute.startswith("parameter") or (found.attribute and found.badness > 1):
+            cause = f"The {found.attribute}, which no optimizer has, already held NaN or Inf."
+            return Diagnosis(
+                cause, "Check the weights that were loaded, and the code that sets it."
+            )
         cause = f"it reached {where} in an array that no Chainer function made"
         example = batches.first_non_finite(watch.batches)
         if example is not None:
@@ -150,7 +173,7 @@ class Blame:
             return Diagnosis(cause, "Check its arithmetic, such as a division by zero.")
         others = "your NumPy code" if watch.batches else "the batch, your NumPy code"
         advice = f"Check {others}, and any state that is kept between updates."
-        return Diagnosis(f"NaN or Inf {cause[3:]}.", advice)
+        return Diagnosis(f"{_UNKNOWN}: {cause}.", advice)
 
     def _of_weights(self, checkpoint: Checkpoint, path: str) -> Diagnosis:
         """`checkpoint` is the first at which the parameter was not finite."""
@@ -177,10 +200,36 @@ class Blame:
                 return self._of_hook(name, f"the gradient of {path}")
             # A hook such as GradientClipping spreads one gradient's NaN to all the others.
             return self._of_gradient(path if known is None else next(iter(known.bad)), made)
-        settings = self._watch.model.optimizers[name].hyperparam.get_dict()
-        cause = f"The optimizer {name} made NaN or Inf in {path} from finite weights and gradients."
+        return self._of_rule(name, path, gradients.size if gradients else 0.0)
+
+    def _of_rule(self, name: str, path: str, size: float) -> Diagnosis:
+        """The weights were finite before the step, and so was the gradient, which had `size`."""
+        model = self._watch.model
+        parameter = dict(model.parameters[name])[path]
+        rule, is_half = parameter.update_rule, parameter.dtype == np.float16
+        most = size * math.sqrt(parameter.size)  # No value of the gradient was larger.
+        settings = rule.hyperparam.get_dict()
+        numbers = {key: float(each) for key, each in settings.items() if isinstance(each, Real)}
         facts = [("settings", ", ".join(f"{key}={value}" for key, value in settings.items()))]
-        advice = "Check its learning rate" + (" and its eps." if "eps" in settings else ".")
+        cause = f"The optimizer {name} made NaN or Inf in {path} from finite weights and gradients."
+        limit = float(np.finfo(np.float16 if is_half else np.float32).max)
+        rate = abs(numbers.get("lr", numbers.get("alpha", 0)))
+        if not rate * max(1.0, most) < limit / 1e3:
+            return Diagnosis(cause, "Check its learning rate.", facts, True)
+        odd = [key for key, each in numbers.items() if not math.isfinite(each)]
+        has_no_eps = numbers.get("eps", 1) < (1e-7 if is_half else 1e-45)
+        if odd or has_no_eps:
+            return Diagnosis(cause, f"Check its {', '.join(odd) or 'eps'}.", facts, True)
+        # A step cannot spoil its state with a gradient whose square is finite.
+        spoilt = [key for key, each in (rule.state or {}).items() if Range(each).badness]
+        if spoilt and most < math.sqrt(limit):
+            cause = f"The state {spoilt[0]!r} of the optimizer {name} held NaN or Inf, for {path}."
+            advice = "Check the optimizer's state that was loaded, and the code that changes it."
+            return Diagnosis(cause, advice, facts)
+        if self._watch.has_skipped and most < math.sqrt(limit) and internals.is_stock(rule):
+            return self._of_weights_outside(path)  # That rule cannot have made it.
+        cause = f"{_UNKNOWN}: it was first seen in {path} after the step of the optimizer {name}."
+        advice = f"Its gradient had the size {size:.3g}. Check the rule and its own hooks."
         return Diagnosis(cause, advice, facts, True)
 
     def _of_weights_outside(self, path: str) -> Diagnosis:
@@ -227,6 +276,10 @@ class Blame:
 
 def _name(place: Place) -> str:
     return f"{place.function} in {place.link}" if place.link else place.function
+
+
+def _at_line(place: Place) -> str:
+    return f" at {os.path.basename(place.line[0])}:{place.line[1]}" if place.line else ""
 
 
 def _facts_of(step: Step | None, role: str) -> list[tuple[str, str]]:

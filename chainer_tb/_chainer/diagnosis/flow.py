@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
+import chainer
+
 from ..._base import arrays
 from ..compat import frames
 from ..tracing.hook import Notes, Observer
@@ -92,7 +94,14 @@ class Flow(Observer):
         inputs, outputs = call.arrays()
         suspects = [each for each in outputs if quick_size(each) is None]
         if suspects:
-            read = [self.range_of(each) for each in (*inputs, *frames.constants_of(function))]
+            read = [self.range_of(each) for each in inputs]
+            constants = [self.range_of(each) for each in frames.constants_of(function)]
+            for each in constants if constants and call.is_division() else ():
+                each.is_reciprocal = True
+            for given, each in zip(inputs, read):
+                if each.maker is None and each.parameter is None:
+                    each.attribute = each.attribute or _attribute_of(given, call)
+            read += constants
             step = Step(place, is_backward, read, [])
             for each in suspects:
                 self._note(each, step)
@@ -113,3 +122,14 @@ class Flow(Observer):
             self._ranges.set(array, made)
             self.made.append(made)
         return made
+
+
+def _attribute_of(given: Any, call: frames.Application) -> str:
+    """Describes an input that the running link holds, as a teacher holds its weights."""
+    link = next(call.links(), None)
+    array = arrays.raw_array_of(given)
+    for name, value in vars(link).items() if link is not None else ():
+        if value is given or value is array:
+            kind = "parameter" if isinstance(value, chainer.Parameter) else "attribute"
+            return f"{kind} {name} of {type(link).__name__}"
+    return "parameter " + (given.name or "") if isinstance(given, chainer.Parameter) else ""

@@ -15,12 +15,15 @@ _LOSS = 1000
 
 class Entry(NamedTuple):
     iteration: int
+    #: That of the largest size, with its sign.
     loss: float
     #: The size of the weights before the optimizers ran, and after.
     before: float
     after: float
     #: Names an example with huge values, if the loss jumped on its batch.
     outlier: str = ""
+    #: The optimizer whose hooks did more to the weights than the loss did, if any.
+    by_hooks_of: str = ""
 
 
 class BlowUp(NamedTuple):
@@ -29,6 +32,10 @@ class BlowUp(NamedTuple):
     facts: list[tuple[str, str]]
     is_by_optimizer: bool
     outlier: str
+    by_hooks_of: str
+    #: What the loss did meanwhile. If the weights overflow at once, that counts as a rise.
+    has_risen: bool
+    has_fallen: bool
 
 
 class Growth:
@@ -38,12 +45,12 @@ class Growth:
         self.entries: collections.deque[Entry] = collections.deque(maxlen=_ITERATIONS)
 
     def is_jump(self, loss: float) -> bool:
-        return loss > _LOSS * max(1.0, self.entries[-1].loss if self.entries else 1.0)
+        return abs(loss) > _LOSS * max(1.0, abs(self.entries[-1].loss) if self.entries else 1.0)
 
     def blow_up(self, last: Entry) -> BlowUp | None:
         """`last` has what was still finite in the iteration that failed."""
         entries = [*self.entries, last]
-        losses = [(each.iteration, each.loss) for each in self.entries]
+        losses = [(each.iteration, abs(each.loss)) for each in self.entries]
         weights = [(each.iteration, size) for each in entries for size in (each.before, each.after)]
         weights = [pair for pair in weights if pair[1]]
         if not weights:
@@ -62,9 +69,19 @@ class Growth:
         for each in since:
             by_optimizer *= (each.after or each.before) / each.before
         outlier = next((e.outlier for e in since if e.iteration == began), "")
+        if "loss" in found and self.entries[-1].loss < 0:
+            found["loss"] = found["loss"][0], f"its size {found['loss'][1]}, below zero"
         facts = [(what, text) for what, (_, text) in found.items()]
         what = next(what for what in found if found[what][0] == began)
-        return BlowUp(began, what, facts, by_optimizer >= factor**0.25, outlier)
+        # Later on, even a sound weight decay is large, since the weights are.
+        hooked = [each.by_hooks_of for each in since[:3]]
+        by_hooks_of = hooked[0] if len(set(hooked)) == 1 else ""
+        first, latest = entries[0].loss, last.loss or entries[max(-2, -len(entries))].loss
+        margin = 10 * max(1.0, abs(first))
+        trend = latest > first + margin or len(since) <= 2, latest < first - margin
+        return BlowUp(
+            began, what, facts, by_optimizer >= factor**0.25, outlier, by_hooks_of, *trend
+        )
 
 
 def _onset(series: Sequence[tuple[int, float]]) -> tuple[int, str]:

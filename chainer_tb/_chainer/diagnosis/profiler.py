@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from functools import partial
 from typing import Any, Callable, NamedTuple
 
@@ -57,7 +58,7 @@ class Profiler(Listener):
         self.is_running = True
         self._report = report
         self._links = links
-        self._outer = _Outermost(self._switch, report)
+        self._outer = _Outermost(self._switch, report, lambda: self._watch)
         self._parts: UpdateParts | None = None
         self._times: FunctionTimes | None = None
         self._tracing: tuple[Hook, Taps, dict[str, float]] | None = None
@@ -126,8 +127,11 @@ class Profiler(Listener):
             reporting.deliver(trainer, values)
 
     def _take_turn(self, name: str, trigger: Callable[[Trainer], Any], trainer: Trainer) -> Any:
-        self._switch(f"extensions/{name}")
-        return trigger(trainer)
+        owner = f"extensions/{name}"
+        self._switch(owner)
+        began, is_due = time.perf_counter(), trigger(trainer)
+        self._watch.triggers[owner] += time.perf_counter() - began
+        return is_due
 
     def _switch(self, owner: str) -> None:
         watch = self._watch
@@ -182,9 +186,7 @@ class Profiler(Listener):
         is_known = self._updates > _WARM_UP and self._times is None and seconds > 0
         if not (is_known and reporting.is_wanted(trainer)):
             return
-        owner, share, finding, advice = verdict_of(
-            trainer, watch.total, watch.iterations, self._trace
-        )
+        owner, share, finding, advice = verdict_of(trainer, watch, self._trace)
         scope = f"Measured over {watch.iterations:,} iterations."
         if not self._has_printed and (is_last or seconds > _PRINT_AFTER):
             self._has_printed = True
@@ -202,12 +204,17 @@ class _Outermost(Listener):
 
     priority = -math.inf
 
-    def __init__(self, switch: Callable[[str], None], report: str) -> None:
+    def __init__(
+        self, switch: Callable[[str], None], report: str, get_watch: Callable[[], Stopwatch]
+    ) -> None:
         self._switch = switch
         self._report = report
+        self._get_watch, self._ended = get_watch, math.inf
 
     def begin(self) -> None:
+        self._get_watch().triggers[REST] += max(0.0, time.perf_counter() - self._ended)
         self._switch(self._report)
 
     def end(self) -> None:
         self._switch(REST)  # What the trainer does between iterations, such as its stop trigger.
+        self._ended = time.perf_counter()

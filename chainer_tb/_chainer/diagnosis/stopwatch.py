@@ -24,6 +24,7 @@ class Stopwatch:
         counts: The iterations, examples and CPU seconds of that window.
         total: The seconds of each owner over the run.
         iterations: The number of iterations in `total`.
+        triggers: The part of each owner's total that went to its trigger.
     """
 
     def __init__(self, saved: dict[str, Any]) -> None:
@@ -35,6 +36,7 @@ class Stopwatch:
 
     def reset_total(self, saved: dict[str, Any]) -> None:
         self.iterations: int = saved.get("iterations", 0)
+        self.triggers: dict[str, float] = collections.defaultdict(float, saved.get("triggers", {}))
         self.total: dict[str, float] = collections.defaultdict(float, saved.get("total", {}))
 
     def switch(self, owner: str | None) -> None:
@@ -79,7 +81,11 @@ class Stopwatch:
         return values
 
     def to_json(self) -> dict[str, Any]:
-        totals = {"total": dict(self.total), "iterations": self.iterations}
+        totals = {
+            "total": dict(self.total),
+            "iterations": self.iterations,
+            "triggers": dict(self.triggers),
+        }
         return {"window": self.window, "counts": self._counts_now(), **totals}
 
     def _counts_now(self) -> dict[str, float]:

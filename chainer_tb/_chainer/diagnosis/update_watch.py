@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
 import chainer
@@ -63,6 +64,14 @@ class Checkpoint(NamedTuple):
     gradients: CheckedArrays | None = None
 
 
+class Calm(NamedTuple):
+    """How an update ended."""
+
+    loss: float
+    #: By the name of the optimizer.
+    weights: dict[str, CheckedArrays]
+
+
 class Model:
     """The arrays that a trainer's optimizers look after, by path."""
 
@@ -103,14 +112,20 @@ class Model:
 class UpdateWatch:
     """Its methods are called in the order of the update's events.
 
+    Args:
+        last: The last update, if its weights were not growing. While this one shows nothing odd
+            either, its weights are not measured again before the optimizer runs.
+
     Attributes:
+        has_skipped: Some weights were not measured before their optimizer ran.
         converted: What the converter returned.
         losses: The losses that may not be finite.
-        loss: The size of the largest of the others.
+        loss: The largest in size of the others, with its sign.
         gradients: Those that backward passes made suspects of, as the update left them.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, last: Calm | None) -> None:
+        self._last, self.has_skipped = last, False
         self.model, self.flow = model, Flow(model.paths)
         self.batches: list[Batch] = []
         self.converted: list[Any] = []
@@ -124,7 +139,8 @@ class UpdateWatch:
         size = quick_size(loss)
         if size is None:
             self.losses.append(self.flow.range_of(loss))
-        self.loss = max(self.loss or 0.0, size or 0.0)
+        is_negative = size and arrays.array_of(loss).sum() < 0
+        self.loss = max(self.loss or 0.0, -size if size and is_negative else size or 0.0, key=abs)
 
     def note_hooks(self, name: str, timing: str, is_done: bool) -> None:
         """An optimizer calls its first hooks, then its update rule, and then its last hooks."""
@@ -135,10 +151,15 @@ class UpdateWatch:
             moment = Moment.AFTER_FIRST_HOOKS if is_done else Moment.BEFORE_OPTIMIZER
         else:
             moment = Moment.AFTER_LAST_HOOKS if is_done else Moment.AFTER_RULE
-        weights, gradients = self.model.weights(name), None
+        last, gradients = self._last, None
+        is_calm = last and not self.flow.made and abs(self.loss or 0) <= 10 * max(1, abs(last.loss))
+        if last and is_calm and timing == "pre" and not has_hooks and name in last.weights:
+            weights, self.has_skipped = last.weights.pop(name), True
+        else:
+            weights = self.model.weights(name)
         if moment is Moment.AFTER_RULE:
             gradients = self.model.gradients(name, weights.suspects)
-        elif moment is Moment.BEFORE_OPTIMIZER and has_hooks:
+        elif timing == "pre" and has_hooks:
             gradients = self.model.gradients(name)
         self.checkpoints.append(Checkpoint(moment, name, weights, len(self.flow.made), gradients))
 
@@ -163,7 +184,8 @@ class UpdateWatch:
         if not suspects:
             return True
         Range.fetch(suspects)
-        self.loss = max([self.loss or 0.0, *(e.size for e in self.losses if not e.badness)])
+        ends = (end for each in self.losses if not each.badness for end in each.ends or ())
+        self.loss = max([self.loss or 0.0, *ends], key=abs)
         return not self.broken()
 
     def broken(self) -> list[str]:
@@ -189,7 +211,24 @@ class UpdateWatch:
                 before.setdefault(each.optimizer, after[each.optimizer])
         return max(before.values(), default=0.0), max(after.values(), default=0.0)
 
+    def as_calm(self) -> Calm:
+        return Calm(self.loss or 0.0, {each.optimizer: each.weights for each in self.checkpoints})
+
+    def driven_by_hooks(self) -> str:
+        """The optimizer whose hooks doubled its gradients, or grew its weights more than it did."""
+        for before, each in zip(self.checkpoints, self.checkpoints[1:]):
+            if each.moment is Moment.AFTER_FIRST_HOOKS and before.gradients and each.gradients:
+                is_driven = each.gradients.size > 2 * before.gradients.size
+            else:
+                is_last = each.moment is Moment.AFTER_LAST_HOOKS
+                by_rule = before.weights.size - self.sizes()[0] if is_last else math.inf
+                is_driven = each.weights.size - before.weights.size > abs(by_rule)
+            if is_driven:
+                return each.optimizer
+        return ""
+
     def _suspects(self) -> Iterator[Range]:
         yield from (*self.losses, *self.gradients.values(), *self.statistics.suspects.values())
         for each in self.checkpoints:
             yield from each.weights.suspects.values()
+            yield from each.gradients.suspects.values() if each.gradients else ()

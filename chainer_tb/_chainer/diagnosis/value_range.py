@@ -36,6 +36,8 @@ class Range:
         parameter: Its path, if it is a parameter.
         parts: If it is a gradient, those that it is the sum of.
         array: The array itself, if code other than Chainer's functions made it.
+        attribute: Its description, if a link holds it and no optimizer does.
+        is_reciprocal: It is 1 divided by what the script divided by.
         earlier: How many arrays the update's functions had made before it was first seen.
     """
 
@@ -43,7 +45,7 @@ class Range:
     parameter: str | None = None
     parts: Sequence[Range] | None = None
     array: Any = None
-    earlier = 0
+    attribute, is_reciprocal, earlier = "", False, 0
 
     def __init__(self, array: Any) -> None:
         array = arrays.array_of(array)

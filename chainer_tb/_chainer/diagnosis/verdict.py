@@ -9,7 +9,18 @@ from chainer.training import Trainer
 
 from ..compat import gpus, internals
 from .function_times import Trace
-from .stopwatch import BACKWARD, CONVERTER, DATA, FORWARD, HOOKS, OPTIMIZER, PARTS, REST, UPDATE
+from .stopwatch import (
+    BACKWARD,
+    CONVERTER,
+    DATA,
+    FORWARD,
+    HOOKS,
+    OPTIMIZER,
+    PARTS,
+    REST,
+    UPDATE,
+    Stopwatch,
+)
 
 _MODEL = "model"
 #: The least share of the whole time for a bottleneck, and for a link that is named.
@@ -26,11 +37,8 @@ class Verdict(NamedTuple):
     advice: str = ""
 
 
-def verdict_of(
-    trainer: Trainer, total: Mapping[str, float], iterations: int, trace: Trace | None
-) -> Verdict:
-    """`total` has the seconds of each owner over so many `iterations`."""
-    mean = {owner: seconds / iterations for owner, seconds in total.items()}
+def verdict_of(trainer: Trainer, watch: Stopwatch, trace: Trace | None) -> Verdict:
+    mean = {owner: seconds / watch.iterations for owner, seconds in watch.total.items()}
     whole, parts = sum(mean.values()), {part: mean.pop(part, 0.0) for part in PARTS}
     is_on_gpu = bool(gpus.of_trainer(trainer))
     if is_on_gpu and trace is not None:
@@ -47,6 +55,9 @@ def verdict_of(
     owner = max(mean, key=mean.__getitem__)
     share = mean[owner] / whole
     name, detail, advice = _describe(trainer, owner, parts, whole, trace)
+    if watch.triggers.get(owner, 0.0) / watch.iterations > mean[owner] / 2:
+        name = "the trainer's stop trigger" if owner == REST else f"the trigger of {name}"
+        detail, advice = "", "That is called in every iteration, so make it quicker."
     figure = f"{share:.0%} of the time{detail}."
     if share < _BOTTLENECK:
         finding = f"There is no one bottleneck. The most goes to {name}: {figure}"

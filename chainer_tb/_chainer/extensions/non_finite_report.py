@@ -15,7 +15,7 @@ from ..compat.taps import Taps
 from ..diagnosis import batches
 from ..diagnosis.blame import Blame, Diagnosis
 from ..diagnosis.growth import Entry, Growth
-from ..diagnosis.update_watch import Model, UpdateWatch
+from ..diagnosis.update_watch import Calm, Model, UpdateWatch
 from ..tracing.hook import Hook
 from ..trainer import reporting
 from ..trainer.loop import Listener, ListeningExtension, Loop
@@ -53,6 +53,7 @@ class _NonFiniteListener(Listener):
         self._taps: Taps | None = None
         self._watch: UpdateWatch | None = None
         self._growth = Growth()
+        self._calm: Calm | None = None
 
     def begin(self) -> None:
         trainer = self.loop.trainer
@@ -69,7 +70,7 @@ class _NonFiniteListener(Listener):
         entries = self._growth.entries
         if entries and entries[-1].iteration != trainer.updater.iteration:
             entries.clear()  # A snapshot was loaded.
-        self._watch = self._safely(UpdateWatch, self._model)
+        self._watch = self._safely(UpdateWatch, self._model, self._calm if entries else None)
         if self._watch is not None:
             self._hook = Hook(self._watch.flow, self.loop.is_updating)
             self._hook.start()
@@ -132,9 +133,12 @@ class _NonFiniteListener(Listener):
         is_finite = watch.finish(trainer)
         loss = watch.loss or 0.0
         outlier = batches.outlier(watch.batches) if growth.is_jump(loss) else ""
-        entry = Entry(trainer.updater.iteration, loss, *watch.sizes(), outlier)
+        entry = Entry(
+            trainer.updater.iteration, loss, *watch.sizes(), outlier, watch.driven_by_hooks()
+        )
         if is_finite:
             growth.entries.append(entry)
+            self._calm = watch.as_calm() if entry.after <= 2 * growth.entries[0].before else None
             return None
         obstacle = self._hook.obstacle(self._model.paths, watch.flow.has_functions)
         return Blame(watch, obstacle, not growth.entries).diagnose(growth.blow_up(entry))
