@@ -6,6 +6,9 @@ from __future__ import annotations
 CRASH_PAGE = "chainer_tb/crash"
 NON_FINITE_PAGE = "chainer_tb/non_finite"
 PROFILE_PAGE = "profile/links"
+LEARNING_PAGE = "chainer_tb/learning"
+#: The first line of that page, unless it has a finding.
+NO_FINDING = "No fault was found."
 #: It gives the source line behind each curve of an unedited loop.
 SOURCES_PAGE = "chainer_tb/sources"
 

@@ -77,7 +77,7 @@ def trace_back(variables: Iterable[chainer.Variable], paths: LinkPaths) -> Trace
     retained: dict[Any, Any] = {}
     sources: dict[Any, str] = {}
     uses: dict[str, int] = {}
-    for function in _functions_behind(variables):
+    for function in functions_behind(variables):
         op, scope = frames.function_name(function), scope_of(function)
         for node in function.inputs:
             parameter = frames.variable_of(node)
@@ -111,7 +111,7 @@ def _array_of(node: Any, retained: dict[Any, Any]) -> Any:
     return array_of(retained.get(node, node.data) if variable is None else variable)
 
 
-def _functions_behind(variables: Iterable[chainer.Variable]) -> list[Any]:
+def functions_behind(variables: Iterable[chainer.Variable]) -> list[Any]:
     """Each after those that it needs. No recursion, since an RNN's graph is deep."""
     found: dict[int, Any] = {}
     waiting = [variable.creator_node for variable in variables]

@@ -1,0 +1,106 @@
+"""What a check is told, and what it may find."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, NamedTuple, Sequence
+
+import chainer
+import numpy as np
+
+from ..._base import arrays
+from ..._record.values.base import Array
+from ..compat import frames
+from .look import Applied, Backward
+
+_SAMPLE = 1024
+
+
+class Finding(NamedTuple):
+    """`fact` and `fix` are sentences. In `fact`, ``{}`` stands for the subjects."""
+
+    #: The links, or whatever else `ignore` can name.
+    subjects: Sequence[str]
+    fact: str
+    fix: str
+
+
+class Progress(NamedTuple):
+    """Since this start."""
+
+    updates: int
+    passes: int
+    #: None for a loop that has no Trainer.
+    epochs: float | None
+    is_final: bool
+
+
+class Check:
+    """It hears only of the updates that are looked at, and must keep none of their arrays.
+
+    Attributes:
+        name: For `ignore`.
+        about: What it looks for.
+        obstacle: Why it has not been able to check that. It is empty once it has.
+        wants_more: It needs to see the next update too.
+    """
+
+    name = about = ""
+    obstacle = "no backward pass was traced"
+    wants_more = False
+
+    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        """What it learns from the arrays goes into `applied.notes`, under its name."""
+
+    def before_backward(self, backward: Backward) -> None:
+        pass
+
+    def after_backward(self, backward: Backward) -> None:
+        pass
+
+    def before_update(self, name: str, optimizer: Any) -> None:
+        """Given a loss function, an optimizer makes its backward pass after this."""
+
+    def after_update(self, name: str, optimizer: Any) -> None:
+        pass
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        """Called after each update that was looked at, and at the end. It may repeat itself."""
+        return ()
+
+
+def sample_of(given: Any) -> Array:
+    """A copy, on the host, of evenly spaced values of an array or a Variable."""
+    array = arrays.array_of(given)
+    with arrays.reducing(array):
+        stride = (array.size // _SAMPLE) | 1  # An odd one does not keep to one column.
+        return np.array(arrays.to_host(array.ravel()[::stride]))
+
+
+def gradient_in(parameter: chainer.Parameter) -> Any:
+    """None if it has been cleared."""
+    is_there = getattr(parameter, "_grad_valid", True) and frames.holds_gradient(parameter)
+    return arrays.array_of(parameter.grad_var) if is_there else None
+
+
+def has_gradient(parameter: chainer.Parameter) -> bool:
+    """Whether it has one that is not all zero."""
+    gradient = gradient_in(parameter)
+    if gradient is None:
+        return False
+    with arrays.reducing(gradient):
+        return bool(gradient.ravel()[:: gradient.size // 64 + 1].any() or gradient.any())
+
+
+def is_trained(parameter: chainer.Parameter) -> bool:
+    """Whether it has its values, and an update rule that is not frozen."""
+    is_enabled = getattr(parameter.update_rule, "enabled", False)
+    return is_enabled and frames.stored_array(parameter) is not None
+
+
+def are_rows_equal(array: Any, tolerance: float = 0.0) -> bool:
+    """Up to `tolerance` times its largest value. The first two rows mostly settle it."""
+    with arrays.reducing(array):
+        for rows in array[:2], array:
+            if not abs(rows - rows[:1]).max() <= tolerance * abs(rows).max():
+                return False
+    return True

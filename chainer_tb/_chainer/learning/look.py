@@ -1,0 +1,118 @@
+"""The functions of the updates that are looked at, and what flowed from which to which.
+
+It follows arrays and not Chainer's graph, so it also sees past `.array` and `no_backprop_mode`.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
+
+import chainer
+
+from ..._base import arrays
+from ..compat import frames
+from ..loops.call_sites import CallSite, current_site
+from ..tracing.hook import Notes, Observer
+from ..tracing.links import LinkPaths
+from ..tracing.tracer import functions_behind
+
+#: A loop may evaluate for long between two updates.
+_MAX_FUNCTIONS = 50_000
+
+
+class Applied:
+    """One forward function.
+
+    Attributes:
+        link: The innermost one that was running.
+        parents: The functions that made its inputs.
+        outside: The ids of its other inputs, apart from the parameters.
+    """
+
+    def __init__(self, name: str, link: Any, line: tuple[str, int] | None) -> None:
+        self.name, self.link, self.line = name, link, line
+        self.parameters: list[chainer.Parameter] = []
+        self.parents: list[Applied] = []
+        self.outside: list[int] = []
+        self.is_train_mode: bool = chainer.config.train
+        self.notes: dict[str, Any] = {}
+
+    @property
+    def at_line(self) -> str:
+        return f" at {os.path.basename(self.line[0])}:{self.line[1]}" if self.line else ""
+
+
+class Backward(NamedTuple):
+    """A backward pass."""
+
+    look: Look
+    site: CallSite
+    #: The functions whose values went into its loss. It is empty if the look began after them.
+    applied: list[Applied]
+    #: The parameters that Chainer's graph leads to, by id.
+    reached: dict[int, chainer.Parameter]
+
+
+class Look(Observer):
+    """`on_forward` gets each function with its arrays."""
+
+    def __init__(
+        self, get_optimizers: Callable[[], Mapping[str, Any]], on_forward: Callable[..., None]
+    ) -> None:
+        self.applied: list[Applied] = []
+        self._get_optimizers, self._on_forward = get_optimizers, on_forward
+        self._makers = Notes()
+        self.optimizers: Mapping[str, Any] = {}
+        self.paths = LinkPaths({})
+
+    def after_forward(self, function: Any, call: frames.Application) -> None:
+        if len(self.applied) >= _MAX_FUNCTIONS:
+            return
+        (given, outputs), (links, line) = call.arrays(), call.links_and_line(lambda link: True)
+        applied = Applied(frames.function_name(function), links[0] if links else None, line)
+        inputs = list(map(arrays.raw_array_of, given))
+        for each, array in zip(given, inputs):
+            maker = self._makers.get(array) or self._makers.get(getattr(array, "base", None))
+            if isinstance(each, chainer.Parameter):
+                applied.parameters.append(each)
+            elif maker is None:
+                applied.outside.append(id(array))
+            else:
+                applied.parents.append(maker)
+        for array in outputs:
+            if array is not None:
+                self._makers.set(array, applied)
+                if applied.parameters and getattr(array, "base", None) is not None:
+                    self._makers.set(array.base, applied)  # A view of it has this base too.
+        self.applied.append(applied)
+        self._on_forward(applied, inputs, outputs)
+
+    def backward_from(self, roots: Sequence[Any]) -> Backward:
+        self.name_links()
+        makers = filter(None, (self._makers.get(arrays.raw_array_of(each)) for each in roots))
+        nodes = (node for function in functions_behind(roots) for node in function.inputs)
+        variables = map(frames.variable_of, nodes)
+        reached = {id(each): each for each in variables if isinstance(each, chainer.Parameter)}
+        return Backward(self, current_site(), with_ancestors(makers), reached)
+
+    def name_links(self) -> None:
+        """A loop's models get their names only at its first backward pass."""
+        optimizers = self._get_optimizers()
+        if optimizers != self.optimizers:
+            self.optimizers = optimizers
+            self.paths = LinkPaths({name: each.target for name, each in optimizers.items()})
+
+    def path_of(self, link: Any) -> str:
+        return self.paths.get(link) or type(link).__name__
+
+
+def with_ancestors(last: Iterable[Applied]) -> list[Applied]:
+    """The nearest come first."""
+    found = list(last)
+    seen = set(found)
+    for each in found:
+        new = [parent for parent in dict.fromkeys(each.parents) if parent not in seen]
+        seen.update(new)
+        found += new
+    return found
