@@ -1,0 +1,145 @@
+"""Functions that are applied twice, and units that cannot learn."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Iterable, Sequence
+
+import numpy as np
+
+from ...._base import arrays
+from ..check import Check, Finding, Progress, are_rows_equal, gradient_in, is_trained
+from ..look import Applied, Backward
+
+#: For each function that takes raw scores, the activation that it has built in.
+_BUILT_IN = {
+    **dict.fromkeys(["SoftmaxCrossEntropy", "LogSoftmax", "Softmax"], "Softmax"),
+    **dict.fromkeys(["SigmoidCrossEntropy", "Softplus", "Sigmoid"], "Sigmoid"),
+}
+#: These move, drop or average values, and leave probabilities what they are.
+_KEEPING = frozenset(
+    ["Add", "AveragePooling2D", "Cast", "Concat", "Copy", "Dropout", "ExpandDims", "Flatten",
+     "GetItem", "Identity", "Mean", "MulConstant", "Reshape", "Rollaxis", "SplitAxis", "Squeeze",
+     "Sum", "Swapaxes", "Transpose"]
+)  # fmt: skip
+
+
+class AppliedTwice(Check):
+    name, about = "applied_twice", "A softmax or a sigmoid that is applied twice"
+
+    def __init__(self) -> None:
+        self._found: dict[str, Finding] = {}
+
+    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        activation = _BUILT_IN.get(applied.name)
+        waiting = list(applied.parents) if activation else []
+        for each in waiting:
+            if each.name in _KEEPING and each.parents and not each.parameters and len(waiting) < 64:
+                waiting += each.parents
+            elif each.name != activation:
+                return
+        first = next((each for each in waiting if each.name == activation), None)
+        if first is not None and _are_probabilities(arrays.array_of(inputs[0]), first.name):
+            applied.notes[self.name] = first
+
+    def before_backward(self, backward: Backward) -> None:
+        self.obstacle = "" if backward.applied else self.obstacle
+        for applied in (each for each in backward.applied if self.name in each.notes):
+            first = applied.notes[self.name]
+            place = backward.look.path_of(first.link) if first.link else "the loss"
+            fact = f"The {first.name} in {{}}{first.at_line} goes into {applied.name}, which "
+            fact += "applies one again."
+            self._found[place] = Finding([place], fact, "Give the loss the raw scores.")
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        return self._found.values()
+
+
+def _are_probabilities(array: Any, activation: str) -> bool:
+    """A scale between the two, as with a temperature, makes them scores again."""
+    with arrays.reducing(array):
+        if activation == "Sigmoid":
+            return bool(array.min() >= 0 and array.max() <= 1)
+        return array.ndim > 1 and bool(abs(array.sum(axis=1) - 1).max() < 0.01)
+
+
+class DeadUnits(Check):
+    name, about = "dead_units", "A layer of dead ReLUs"
+    obstacle = "no ReLU follows a layer"
+    #: The share of units that must have been dead, over so many examples and updates.
+    _DEAD, _EXAMPLES, _UPDATES = 0.95, 64, 16
+
+    def __init__(self) -> None:
+        #: By the layer's path: its units that have fired, the examples, and the first update.
+        self._silent: dict[str, tuple[Any, int, int | None]] = {}
+
+    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        is_layer = applied.name == "ReLU" and any(each.parameters for each in applied.parents)
+        array = arrays.array_of(outputs[0]) if is_layer else None
+        if array is not None and array.ndim > 1 and array.size and array.shape[1] >= 4:
+            with arrays.reducing(array):
+                highest = array.max(axis=(0, *range(2, array.ndim)))
+                # Zeros that come from an earlier layer or from the data are not its fault.
+                is_fed = bool(highest.any()) or bool(arrays.array_of(inputs[0]).any())
+            applied.notes[self.name] = arrays.to_host(highest) != 0, len(array), is_fed
+
+    def before_backward(self, backward: Backward) -> None:
+        for applied in (each for each in reversed(backward.applied) if self.name in each.notes):
+            (fired, count, is_fed), layer = applied.notes[self.name], applied.parents[0]
+            self.obstacle, path = "", backward.look.path_of(layer.link)
+            before, examples, since = self._silent.pop(path, (fired, 0, None))
+            fired = fired | before if fired.shape == before.shape else fired
+            if fired.mean() <= 1 - self._DEAD and is_fed and any(map(is_trained, layer.parameters)):
+                self._silent[path] = fired, examples + count, since
+        self.wants_more = any(each[1] < self._EXAMPLES for each in self._silent.values())
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        for path, (fired, examples, since) in list(self._silent.items()):
+            since = progress.updates if since is None else since
+            self._silent[path] = fired, examples, since
+            has_lasted = progress.updates >= since + self._UPDATES or progress.is_final
+            if has_lasted and examples >= self._EXAMPLES:
+                dead = f"{np.count_nonzero(~fired)} of the {fired.size}"
+                fact = f"{dead} ReLUs after {{}} were zero for each of {examples} examples."
+                yield Finding(
+                    [path], fact, "Check its initial bias and the rate, or use leaky_relu."
+                )
+                return  # The later layers may be dead only because this one is.
+
+
+class EqualUnits(Check):
+    """Weights may start at zero on purpose. Their gradients then tell the units apart."""
+
+    name, about = "equal_units", "Units that start equal and stay so"
+    #: Rounding lets equal units drift apart by about a millionth.
+    _TOLERANCE, _UPDATES = 1e-4, 16
+
+    def __init__(self) -> None:
+        self._reached: set[int] = set()
+        self._distinct: set[int] = set()
+        self._equal: collections.Counter[str] = collections.Counter()
+
+    def before_backward(self, backward: Backward) -> None:
+        self.obstacle = ""
+        self._reached.update(backward.reached.keys() - self._distinct)
+
+    def after_update(self, name: str, optimizer: Any) -> None:
+        for path, parameter in optimizer.target.namedparams() if self._reached else ():
+            if id(parameter) in self._reached:
+                self._reached.discard(id(parameter))
+                link, gradient = name + path.rpartition("/")[0], gradient_in(parameter)
+                is_layer = parameter.ndim > 1 and min(parameter.shape[:1]) > 1 and parameter.size
+                both = arrays.array_of(parameter), gradient
+                if not (is_layer and is_trained(parameter) and gradient is not None):
+                    self._distinct.add(id(parameter))
+                elif all(are_rows_equal(each, self._TOLERANCE) for each in both):
+                    self._equal[link] += 1
+                else:
+                    self._distinct.add(id(parameter))
+                    self._equal.pop(link, None)
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        links = [link for link, count in self._equal.items() if count >= 3]
+        if links and (progress.updates >= self._UPDATES or progress.is_final):
+            fact = "The units of {} have equal weights and gradients, so they act as one."
+            yield Finding(links[::-1], fact, "Start the weights at random values.")

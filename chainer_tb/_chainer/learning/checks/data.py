@@ -1,0 +1,151 @@
+"""Inputs and labels from which nothing can be learned."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Sequence
+
+import numpy as np
+
+from ...._base import arrays
+from ..check import Check, Finding, Progress, are_rows_equal, sample_of
+from ..look import Applied, Backward, with_ancestors
+
+_CLASSIFYING = "SoftmaxCrossEntropy", "SigmoidCrossEntropy", "Hinge"
+_RESHAPING = "Reshape", "Squeeze", "GetItem", "Flatten", "Dropout", "Transpose", "Cast"
+#: Labels that look suspicious are followed for at most so many backward passes.
+_MAX_PASSES = 2000
+
+
+class ConstantInputs(Check):
+    """A start token or a first state is constant too. So all that the layers get must be."""
+
+    name, about = "constant_inputs", "Inputs that are the same for every example"
+
+    def __init__(self) -> None:
+        self._marks: set[frozenset[int]] = set()
+        self._passes, self._varies, self._layer = 0, False, ""
+
+    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        if applied.outside and not self._varies:
+            given = [arrays.array_of(each) for each in inputs if id(each) in applied.outside]
+            applied.notes[self.name] = [_mark_if_constant(each) for each in given if each.ndim]
+
+    def before_backward(self, backward: Backward) -> None:
+        layers = [] if self._varies else [each for each in backward.applied if each.parameters]
+        marks = [m for each in with_ancestors(layers) for m in each.notes.get(self.name, ())]
+        if marks:
+            self.obstacle, self._passes = "", self._passes + 1
+            self._marks.add(frozenset(marks))
+            self._varies = None in marks or len(self._marks) > 1
+            self._layer = backward.look.path_of(layers[-1].link)
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        is_enough = progress.updates >= 16 or (progress.is_final and self._passes >= 3)
+        if self._passes and is_enough and not self._varies:
+            fact = "The input of {} was the same for every example that was looked at."
+            yield Finding([self._layer], fact, "Check the loading and scaling of the data.")
+
+
+def _mark_if_constant(array: Any) -> int | None:
+    """One example may be all that a model is fitted to, unless it is blank."""
+    if not array.size or array.dtype.kind == "b":
+        return None
+    is_constant = are_rows_equal(array) if len(array) > 1 else not sample_of(array).any()
+    return hash(sample_of(array[0:1]).tobytes()) if is_constant else None
+
+
+class _Labels(Check):
+    """Follows the labels of a classifier's loss, for as long as they are suspicious."""
+
+    obstacle = "the loss is not that of one classifier"
+    wants_more = True
+
+    def __init__(self) -> None:
+        self._passes, self._layer = 0, ""
+
+    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        if self.wants_more and applied.name in _CLASSIFYING and len(inputs) > 1:
+            applied.notes[self.name] = np.array(arrays.to_host(arrays.array_of(inputs[1])))
+
+    def before_backward(self, backward: Backward) -> None:
+        if not (self.wants_more and backward.applied):
+            return
+        losses = [each for each in backward.applied if self.name in each.notes]
+        layer = _last_layer(losses[0]) if len(losses) == 1 else None
+        self._passes += 1
+        if layer is None or len(backward.look.optimizers) > 1 or self._passes > _MAX_PASSES:
+            self.wants_more = False  # GANs and contrastive losses make up their labels.
+        else:
+            self.obstacle, self._layer = "", backward.look.path_of(layer.link)
+            labels = losses[0].notes[self.name]
+            self.wants_more = self._stays_suspicious(labels.reshape(len(labels), -1))
+
+    def _stays_suspicious(self, labels: Any) -> bool:
+        """`labels` has a row for each example."""
+        raise NotImplementedError
+
+
+def _last_layer(loss: Applied) -> Applied | None:
+    """The layer whose output the loss takes, if it takes one."""
+    for each in with_ancestors(loss.parents[:1]):
+        if each.parameters:
+            return each
+        if not (each.name in _RESHAPING or "Pooling" in each.name or each.name == "Mean"):
+            break
+    return None
+
+
+class ConstantLabels(_Labels):
+    name, about = "constant_labels", "Labels that are all the same"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._values: set[int] = set()
+        self._count = 0
+
+    def _stays_suspicious(self, labels: Any) -> bool:
+        self._values.update(np.unique(labels).tolist())
+        self._count += len(labels)
+        return len(self._values) == 1
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        """A class may be rare or come last, so a whole epoch must show it."""
+        if progress.epochs is None:
+            is_enough = self._passes >= (20 if progress.is_final else _MAX_PASSES)
+        else:
+            is_enough = progress.epochs >= 1 and self._count > 8
+        if self.wants_more and is_enough and self._values:
+            self.wants_more = False
+            fact = f"All {self._count:,} labels that {{}} has seen are {min(self._values)}."
+            yield Finding([self._layer], fact, "Check how the labels are read and converted.")
+
+
+class SortedLabels(_Labels):
+    name, about = "sorted_labels", "Classes that come one after another"
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: Each label in turn, and how many examples in a row had it.
+        self._runs: list[list[int]] = []
+        self._is_sorted = False
+
+    def _stays_suspicious(self, labels: Any) -> bool:
+        if labels.shape[1] != 1 or len(labels) < 2:
+            return False
+        for label in labels[:, 0].tolist():
+            if not self._runs or self._runs[-1][0] != label:
+                self._runs.append([label, 0])
+            self._runs[-1][1] += 1
+        are_long = [count > max(16, len(labels)) for _, count in self._runs]
+        # A resume may begin in the middle of a class, and the last has yet to end.
+        first = 0 if are_long[0] else 1
+        self._is_sorted = all(are_long[first:-1]) and sum(are_long) >= 2
+        return all(are_long[first:-1]) and not self._is_sorted
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        if self._is_sorted:
+            runs = ", then ".join(f"{count} of class {label}" for label, count in self._runs[:2])
+            fact = f"{{}} gets its examples sorted by class: {runs}."
+            yield Finding([self._layer], fact, "Shuffle them, as with the iterator's shuffle=True.")
+        elif progress.epochs is not None and progress.epochs >= 1:
+            self.wants_more = False
