@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 from unittest import mock
 
 import chainer_tb
@@ -50,6 +50,7 @@ def run() -> None:
     show("in ParameterHistograms and ModelGraph", both, "%")
     show("in --images, with 10,000 old files", statistics.median(with_images) - ours, "%")
     _diagnosis()
+    _learning()
 
 
 def _diagnosis() -> None:
@@ -85,7 +86,24 @@ def _diagnosis() -> None:
     show("NonFiniteReport against the debug mode", against, "x")
 
 
-def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:
+def _learning() -> None:
+    """It works in a few iterations and in the first validations, so whole runs are compared."""
+    kinds: dict[str, list[Any]] = {"ours": [chainer_tb.LearningReport], "plain": []}
+    rounds = [_iteration_times(kinds, _RUN, idle=["_Snapshot"]) for _ in range(5)]
+    more = np.array([each["ours"] - each["plain"] for each in rounds])
+    numbers = np.arange(1, _RUN + 1)
+    is_single = (numbers <= 5) | (numbers & (numbers - 1) == 0) | np.isin(numbers, [15, 40, 80])
+    groups = np.where(is_single, numbers, -1 * (numbers < _EPOCH) - 2 * (numbers % _EPOCH == 0))
+    added = sum(np.median(more[:, groups == each]) for each in groups)
+    whole = np.median([each["whole"].sum() for each in rounds])
+    show("added by LearningReport", 100 * added / whole, "%")
+
+
+def _iteration_times(
+    kinds: dict[str, list[Any]],
+    stop: int = _ROUND,
+    idle: Sequence[str] = ("validation", "_Snapshot"),
+) -> dict[str, Any]:
     """The trainers start from the same weights, since the time of arithmetic depends on them.
 
     Validation, snapshots, matrix products and Adam's arithmetic take long, and none of the measured
@@ -96,15 +114,15 @@ def _iteration_times(kinds: dict[str, list[Any]]) -> dict[str, Any]:
         for name, more in {**kinds, "whole": []}.items():
             ours = (kind() for kind in (chainer_tb.TensorboardReport, *more))
             trainers[name] = trainer = _trainer(out / name, *ours)
-            left_out[name] = np.zeros(_ROUND)
+            left_out[name] = np.zeros(stop + 1)
             start = functools.partial(time_arithmetic_into, left_out[name])
-            idle = {"__call__": lambda self, trainer: None, "initialize": staticmethod(start)}
-            for other in () if name == "whole" else ("validation", "_Snapshot"):
+            nothing = {"__call__": lambda self, trainer: None, "initialize": staticmethod(start)}
+            for other in () if name == "whole" else idle:
                 extension = trainer.get_extension(other)
-                extension.__class__ = type(other, (type(extension),), idle)
+                extension.__class__ = type(other, (type(extension),), nothing)
         with timed_arithmetic():
-            times = train_in_turns(trainers, turn=1, stop=_ROUND)
-    return {name: times[name] - left_out[name] for name in times}
+            times = train_in_turns(trainers, turn=1, stop=stop)
+    return {name: times[name] - left_out[name][:stop] for name in times}
 
 
 #: Each trainer runs on a thread of its own.
@@ -122,7 +140,10 @@ def timed_arithmetic() -> Iterator[None]:
             start = time.perf_counter()
             result = method(*args)
             if hasattr(_thread, "spent"):
-                _thread.spent[_thread.updater.iteration] += time.perf_counter() - start
+                # Validation comes after the count has risen.
+                _thread.spent[_thread.updater.iteration - (not chainer.config.train)] += (
+                    time.perf_counter() - start
+                )
             return result
 
         return wrapper

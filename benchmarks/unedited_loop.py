@@ -71,6 +71,8 @@ def _methods() -> dict[tuple[type, str], Any]:
 
 def _watch(out: Path) -> LoopWatch:
     settings: dict[str, Any] = {"is_rank_zero": True, "launch": [os.getpid(), 0]}
-    flags = dict.fromkeys(["view", "histograms", "profile", "non_finite", "every", "images"])
+    flags = dict.fromkeys(
+        ["view", "histograms", "profile", "non_finite", "every", "images", "learning"]
+    )
     script = types.SimpleNamespace(settings={**settings, **flags}, note_training=lambda: None)
     return LoopWatch(script, lambda: {"out": str(out)})

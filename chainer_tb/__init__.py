@@ -29,6 +29,7 @@ _MODULES = {
     "launch": "._view.server.server",
     "CSVReport": "._chainer.extensions.csv_report",
     "ForwardLog": "._chainer.extensions.forward_log",
+    "LearningReport": "._chainer.extensions.learning_report",
     "ModelGraph": "._chainer.extensions.model_graph",
     "NonFiniteReport": "._chainer.extensions.non_finite_report",
     "ObservationStatistics": "._chainer.extensions.observation_statistics",
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from ._base.warnings import ChainerTBWarning as ChainerTBWarning
     from ._chainer.extensions.csv_report import CSVReport as CSVReport
     from ._chainer.extensions.forward_log import ForwardLog as ForwardLog
+    from ._chainer.extensions.learning_report import LearningReport as LearningReport
     from ._chainer.extensions.model_graph import ModelGraph as ModelGraph
     from ._chainer.extensions.non_finite_report import NonFiniteReport as NonFiniteReport
     from ._chainer.extensions.observation_statistics import (

@@ -24,7 +24,7 @@ INSTALL = 'pip install "setuptools<74" wheel && pip install --no-build-isolation
 NEED_CHAINER = {
     *("TensorboardReport", "CSVReport", "ForwardLog", "ModelGraph", "ParameterHistograms"),
     *("ProfileReport", "NonFiniteReport", "ObservationStatistics", "report"),
-    *("name_scope", "within_name_scope", "NodeName"),
+    *("name_scope", "within_name_scope", "NodeName", "LearningReport"),
 }
 
 

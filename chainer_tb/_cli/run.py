@@ -27,10 +27,11 @@ _FLAGS = {
     "histograms": "add ParameterHistograms",
     "profile": "add ProfileReport",
     "non_finite": "add NonFiniteReport",
+    "learning": "add LearningReport",
 }
 #: Python's own options, without and with a value. -E, -I and -S would turn our hook off.
 _SWITCHES, _VALUED = "bBOsu", "WX"
-_TAKES_VALUE = re.compile(f"--(host|port|samples|every|images)|-[{_SWITCHES}]*[{_VALUED}]")
+_TAKES_VALUE = re.compile(f"--(host|port|samples|every|images|ignore)|-[{_SWITCHES}]*[{_VALUED}]")
 #: Where Open MPI, MPICH, Intel MPI and MVAPICH tell a process its rank.
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK")
 
@@ -44,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--every", type=_period, metavar="N", help=text)
     text = "show the pictures that the script saves, such as 'preview/*.png'; may be repeated"
     parser.add_argument("--images", action="append", default=[], metavar="GLOB", help=text)
+    text = "a finding of --learning that you mean, as its warning names it; may be repeated"
+    parser.add_argument("--ignore", action="append", default=[], metavar="NAME", help=text)
     add_server_options(parser)
     hidden: dict[str, Any] = {"dest": "python", "default": [], "help": argparse.SUPPRESS}
     for letter in _SWITCHES:
@@ -90,7 +93,7 @@ def _run(args: argparse.Namespace) -> int:
     options = args.arguments[: [*args.arguments, "--"].index("--")]
     will_train = {"-h", "--help"}.isdisjoint(options)
     settings = {
-        **{flag: getattr(args, flag) for flag in (*_FLAGS, "every", "images")},
+        **{flag: getattr(args, flag) for flag in (*_FLAGS, "every", "images", "ignore")},
         "server": server_options(args),
         "is_rank_zero": all(os.environ.get(name, "0") == "0" for name in _RANKS),
         "is_first": True,

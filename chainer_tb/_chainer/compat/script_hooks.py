@@ -15,6 +15,10 @@ from typing import Any, Callable, Iterator, Sequence
 
 import chainer
 
+#: These functions run only in train mode.
+TRAIN_MODE_FUNCTIONS = frozenset(
+    ["BatchNormalization", "BatchRenormalizationFunction", "Dropout", "Zoneout"]
+)
 _LOSSES = "chainer.functions.loss.", "chainer.functions.evaluation."
 
 
@@ -35,6 +39,9 @@ class ScriptListener:
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:
         """A backward pass is about to begin."""
 
+    def after_backward(self) -> None:
+        pass
+
     def on_setup(self, optimizer: Any) -> None:
         pass
 
@@ -54,6 +61,8 @@ class ThreadState(threading.local):
     layer: Any = None
     #: A hash of the functions that have run since then, or since the last result. 0 for none.
     functions = 0
+    #: A function that has run in train mode since the last backward pass, and before any test mode.
+    in_train_mode = ""
     #: Inside a backward pass, whose functions are of no interest.
     is_in_backward = False
     is_in_update = False
@@ -100,7 +109,12 @@ class ScriptHooks:
 
     def _applying(self, original: Any) -> Any:
         thread, parameter_type = self._thread, chainer.Parameter
-        is_loss: Any = functools.lru_cache(256)(lambda kind: kind.__module__.startswith(_LOSSES))
+        describe: Any = functools.lru_cache(256)(
+            lambda kind: (
+                kind.__module__.startswith(_LOSSES),
+                kind.__name__ in TRAIN_MODE_FUNCTIONS,
+            )
+        )
 
         def apply(function: Any, inputs: Any) -> Any:
             outputs = original(function, inputs)
@@ -108,10 +122,15 @@ class ScriptHooks:
                 return outputs
             function = getattr(function, "_function", function)  # An old-style one has an adapter.
             kind, output = type(function), outputs[0]
+            is_loss, is_of_train_mode = describe(kind)
             is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
             if is_layer:
                 thread.parameter, thread.layer = weakref.ref(inputs[1]), weakref.ref(output._node)
-            is_result = is_loss(kind) or getattr(output._data[0], "ndim", 1) == 0
+                if thread.in_train_mode and not chainer.config.train:
+                    thread.in_train_mode = ""
+            if is_of_train_mode:
+                thread.in_train_mode = kind.__name__
+            is_result = is_loss or getattr(output._data[0], "ndim", 1) == 0
             if is_result and _has_graph(output):
                 self._listener.on_result(function, inputs, output, thread)
             thread.functions = 0 if is_layer or is_result else hash((thread.functions, kind))
@@ -129,11 +148,13 @@ class ScriptHooks:
             roots = given if isinstance(given, (list, tuple)) else [given]
             if roots and all(isinstance(e, chainer.Variable) and _has_graph(e) for e in roots):
                 self._listener.on_backward(roots, accumulates)
-            thread.is_in_backward = True
+            thread.is_in_backward, thread.in_train_mode = True, ""
             try:
-                return original(*args, **kwargs)
+                result = original(*args, **kwargs)
             finally:
                 thread.is_in_backward = False
+            self._listener.after_backward()
+            return result
 
         return backward
 

@@ -41,6 +41,7 @@ class ResultGroup:
     is_training: bool = False
     partner: CallSite | None = None
     doubt: str = ""
+    in_train_mode: str = ""
     mean: Mean = field(default_factory=Mean)
 
 
@@ -85,6 +86,7 @@ class Attribution:
         if not array.ndim and (site.kind or not self._totals or self._kind_of(result) == LOSS):
             result.value = number_in(array)
         parameter, result.layer = thread.parameter, thread.layer
+        result.in_train_mode = thread.in_train_mode
         model = parameter and self._models.of_parameter(parameter())
         result.parameter, result.model = parameter, model or self.latest
         result.step = result.model.step if result.model else 0
@@ -254,6 +256,7 @@ class Attribution:
         group = self._groups[key]
         if not doubt:
             group.mean.add(result.value, result.size)
+            group.in_train_mode = result.in_train_mode
             is_lone = sizes and result.size in sizes and group.mean.count == 1
             group.doubt = _UNUSED if is_lone else ""
             if last and last.site is not site and not group.partner:

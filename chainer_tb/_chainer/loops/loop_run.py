@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import os
@@ -73,6 +74,7 @@ class LoopRun:
         launch: tuple[int, int],
         hparams: dict[str, Any],
         loaded: LoadedFile | None,
+        is_wanted: bool,
     ) -> None:
         self.models: list[LoopModel] = []
         self.legend, self.began_at = Legend({}), time.monotonic()
@@ -87,11 +89,12 @@ class LoopRun:
         self.out = out._replace(for_now=earlier.parent) if earlier else out
         choice.prepare(self.out.for_now, enabled=True)
         history = _place_of(loaded).history
-        self.is_enabled = choice.take(history, hparams, lambda path: self._open(path, loaded))
+        open_run = functools.partial(self._open, loaded=loaded)
+        self.is_enabled = is_wanted and choice.take(history, hparams, open_run)
         choice.release()
         if not self.is_enabled:
-            self.folder, self.is_new = out.for_now / RUN_FOLDER, False
-            self._writer = _LoopWriter(self.folder, enabled=False)
+            self.folder = out.for_now / RUN_FOLDER
+            self.disable()
         elif self.folder.parent != out.wanted:
             say(f"the run is in {self.folder} for as long as there is no folder {out.wanted}")
 
@@ -149,6 +152,10 @@ class LoopRun:
             self._move(self.out.wanted.is_dir() or not os.path.lexists(self.out.wanted))
         if not is_last:
             self._writer.end(ending)
+
+    def disable(self) -> None:
+        self.is_enabled = self.is_new = False
+        self._writer = _LoopWriter(self.folder, enabled=False)
 
     def withdraw(self) -> None:
         """Removes a run that this process has made."""

@@ -21,6 +21,7 @@ from .attribution import Attribution, ResultGroup
 from .call_sites import CallSite, current_site
 from .checkpoints import File, LoadedFile
 from .legend import Legend
+from .loop_learning import LoopLearning
 from .loop_models import MAIN, LoopModel, LoopModels
 from .loop_run import LoopRun, StepMeans
 from .means import Mean
@@ -53,6 +54,11 @@ class LoopRuns:
         self.all: dict[LoopRun, RunExtras] = {}
         self.models, self.last_ending = LoopModels(), UNSEEN
         self.attribution = Attribution(self.models)
+        self.learning = (
+            LoopLearning(self.models, settings["ignore"]) if settings["learning"] else None
+        )
+        #: False if the script writes its own curves, and is followed only for `--learning`.
+        self.is_writing = True
         self._settings, self._get_hparams = settings, get_hparams
         #: The graphs of the passes that may feed a model's first update.
         self._graphs: dict[Pass, Graph] = {}
@@ -127,6 +133,8 @@ class LoopRuns:
 
     def end(self, run: LoopRun, ending: Ending, is_last: bool = False) -> None:
         self._write(is_final=is_last)
+        if is_last and self.learning is not None:
+            self.learning.end(has_failed=ending.error is not None)
         self.all[run].end(has_failed=ending.error is not None)
         run.end(ending, is_last)
 
@@ -161,7 +169,7 @@ class LoopRuns:
         if loaded is not None and not loaded.saved:  # So that other weights make another trial.
             recorded["loaded"] = loaded.file.checksum
         hparams = plain_hparams({**hparams, RECORDED_OF_LOOP: recorded})
-        run = LoopRun(out, tuple(self._settings["launch"]), hparams, loaded)
+        run = LoopRun(out, tuple(self._settings["launch"]), hparams, loaded, self.is_writing)
         aside = [] if out.wanted in run.folder.parents else [run.folder]
         start_view(self._settings, [out.wanted, *aside])
         return run
@@ -202,6 +210,8 @@ class LoopRuns:
             return None
         if group.is_training:
             return legend.accuracy(model.prefix, model.name, group.site)
+        if self.learning is not None:
+            self.learning.note_evaluation(group)
         return legend.evaluation(model.name, group.site, group.partner)
 
 

@@ -53,7 +53,7 @@ class LoopWatch(ScriptListener):
     def __init__(self, script: Any, get_hparams: Callable[[], dict[str, Any]]) -> None:
         self._script, self._get_hparams = script, get_hparams
         self.is_over = self.has_optimizer = False
-        self.hears_starts = bool(script.settings["images"])
+        self.hears_starts = bool(script.settings["images"] or script.settings["learning"])
         self._hooks = ScriptHooks(self)
         self._begin_process()
         after_fork(self, LoopWatch._begin_process)
@@ -76,16 +76,23 @@ class LoopWatch(ScriptListener):
     def stop(self) -> None:
         self.is_over = True
         self._hooks.remove()
+        if self._runs.learning is not None:
+            self._runs.learning.stop()
 
     @_harmless
-    def give_way(self) -> None:
-        """Stops recording, since the script has made a Trainer or a writer."""
-        self.stop()
-        for run in list(self._runs.all):
+    def give_way(self, write: Callable[..., object] | None = None) -> None:
+        """The script has a Trainer or a writer. `--learning` goes on if it can `write` there."""
+        learning, self._runs.is_writing = self._runs.learning, False
+        if learning is None or write is None:
+            self.stop()
+        else:
+            learning.own_writer = write
+        for run in (each for each in self._runs.all if each.is_enabled):
             if run.is_new and time.monotonic() < run.began_at + _WARM_UP_SECONDS:
                 run.withdraw()
             else:
                 self._runs.end(run, UNSEEN)
+            run.disable()
 
     @_harmless
     def on_result(
@@ -96,20 +103,36 @@ class LoopWatch(ScriptListener):
     @_harmless
     def on_backward(self, roots: Sequence[Any], accumulates: bool) -> None:
         self._runs.note_pass(roots, accumulates)
+        if accumulates and self._runs.learning and self._runs.learning.inspection:
+            self._runs.learning.inspection.before_backward(roots)
+
+    def after_backward(self) -> None:
+        if self._runs.learning is not None:
+            self._inspect_pass(self._runs.learning.inspection)
+
+    @_harmless
+    def _inspect_pass(self, inspection: Any) -> None:
+        if inspection is not None:
+            inspection.after_backward()
 
     @_harmless
     def on_setup(self, optimizer: Any) -> None:
         script_end.watch()
         self.has_optimizer = True
-        self._runs.models.set_up(optimizer)
+        model = self._runs.models.set_up(optimizer)
+        if self._runs.learning is not None:
+            self._runs.learning.note_setup(model)
 
     @_harmless
     def on_update(self, optimizer: Any, is_done: bool) -> None:
         if getattr(optimizer, "target", None) is None:
             return
         model = self._runs.models.of_optimizer(optimizer)
+        learning = self._runs.learning
         if not is_done:
             self._runs.before_update(model)
+            if learning is not None:
+                learning.before_update(model, optimizer)
             return
         if model.run is None or not model.is_trained:
             self._script.note_training()
@@ -120,6 +143,8 @@ class LoopWatch(ScriptListener):
             self._runs.last_ending = FINISHED if self._is_unguarded else UNSEEN
             self._is_unguarded = not any(map(_catches, script_frames()))
         self._runs.after_update(model, optimizer)
+        if learning is not None:
+            learning.after_update(model, optimizer)
 
     @_harmless
     def on_file(self, file: Any, links: list[Any], is_saved: bool) -> None:
@@ -143,11 +168,13 @@ class LoopWatch(ScriptListener):
 
     @_harmless
     def _end(self, ending: Ending) -> None:
-        self.stop()
         if not self._runs.all and status.is_failure(ending.error):
             self._runs.note_early_failure(ending)
         for run in self._runs.all:
             self._runs.end(run, ending, is_last=True)
+        if self._runs.learning is not None:  # Without an update, there is no run.
+            self._runs.learning.end(has_failed=ending.error is not None)
+        self.stop()
 
 
 def _catches(frame: Any) -> bool:

@@ -40,6 +40,7 @@ class Result:
         labels: A hash of its integer labels, if it has any.
         parameter: The parameter that was used last before this call. It tells which model has run.
         layer: The output node of the layer that used it. It tells which forward pass came last.
+        in_train_mode: A function such as dropout that had run in train mode before it.
         model, step: The parameter's model or else the last to be updated, and its step at the time.
         is_used: It is part of a backward pass or of a larger loss.
         is_on_trained: A backward pass went through the outputs that it was computed on.
@@ -52,6 +53,7 @@ class Result:
     value: Any = None
     labels: int | None = None
     formula: Formula | None = None
+    in_train_mode = ""
     parameter: Reference | None = None
     layer: Any = None
     model: LoopModel | None = None

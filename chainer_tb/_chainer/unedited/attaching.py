@@ -16,11 +16,13 @@ from ..._base.selection import Selection
 from ..._base.warnings import WarnOnce, ignore_general_errors
 from ..._record.curves import Curves
 from ..compat import internals
+from ..extensions.learning_report import LearningReport
 from ..extensions.model_graph import ModelGraph
 from ..extensions.non_finite_report import NonFiniteReport
 from ..extensions.parameter_histograms import ParameterHistograms
 from ..extensions.profile_report import ProfileReport
 from ..extensions.tensorboard_report import TensorboardReport, TensorboardSink
+from ..loops.loop_learning import how_to_ignore
 from ..loops.loop_watch import LoopWatch
 from ..trainer.failed_start import StartWatch
 from ..trainer.log_follower import LogExtension, LogFollower
@@ -111,6 +113,10 @@ def _asked_for(settings: dict[str, Any]) -> Iterator[chainer.training.Extension]
         yield ProfileReport(trigger=Period(settings["every"]))
     if settings["non_finite"]:
         yield NonFiniteReport()
+    if settings["learning"]:
+        learning = LearningReport(ignore=settings["ignore"])
+        learning.how_to_ignore = how_to_ignore
+        yield learning
     if settings["images"]:
         yield SavedImages(settings["images"])
 

@@ -21,7 +21,7 @@ def watch_writers(script: Any, loop: LoopWatch, get_hparams: Callable[[], dict[s
         if loop.is_ours_now():
             return
         script.note_training()
-        loop.give_way()
+        loop.give_way(functools.partial(_write_if_open, recorder))
         if recorder.is_enabled:
             recorder.complete_hparams = functools.partial(with_arguments, recorder.folder)
             start_view(script.settings, [recorder.folder])
@@ -43,7 +43,13 @@ def watch_writers(script: Any, loop: LoopWatch, get_hparams: Callable[[], dict[s
     @functools.wraps(make)
     def note_and_make(*args: Any, **kwargs: Any) -> None:
         script.note_training()
-        loop.give_way()
+        loop.give_way(lambda values, step: None)
         make(*args, **kwargs)
 
     other.__init__ = note_and_make
+
+
+def _write_if_open(recorder: Recorder, values: dict[str, Any], step: int) -> None:
+    """A write would begin a new start in a run that the script has closed."""
+    if recorder.has_begun():
+        recorder.write(values, step)

@@ -1,0 +1,81 @@
+"""Watches a trainer's extensions for an evaluation that runs in train mode."""
+
+from __future__ import annotations
+
+import collections
+from functools import partial
+from typing import Any, Callable
+
+from chainer.training import Trainer
+from chainer.training.extensions import Evaluator
+
+from ..._base.tag_words import TRAINING, words_of
+from ..._view.reading.metrics import metrics_among
+from ..compat import internals
+from ..compat.script_hooks import TRAIN_MODE_FUNCTIONS
+from ..tracing.hook import Hook
+from .look import Look, with_ancestors
+
+_LOOKS = 2
+_METRICS = "Accuracy", "CrossEntropy", "Error"
+
+
+class ExtensionWatch:
+    """Looks at the first turns in which each Evaluator, or extension of the user's, runs a model.
+
+    `note` takes an evaluation's name, and the function that went into it in train mode, if any.
+    """
+
+    def __init__(self, trainer: Trainer, note: Callable[[str, str], None]) -> None:
+        self._trainer, self._note = trainer, note
+        self._looks: collections.Counter[str] = collections.Counter()
+        self._turn: tuple[str, Look, Hook, set[str]] | None = None
+        #: The turn has made a backward pass, so it trains or attacks.
+        self.has_passed_back = False
+        extensions = internals.extensions_of(trainer)
+        self._wanted = {name for name, each in extensions.items() if _may_evaluate(each)}
+        for name in extensions if self._wanted else ():
+            internals.watch_trigger(trainer, name, self, partial(self._take_turn, name))
+
+    def end_turn(self) -> None:
+        turn, self._turn = self._turn, None
+        if turn is None:
+            return
+        name, look, hook, known = turn
+        hook.stop()
+        self._looks[name] += bool(look.applied)
+        if self._looks[name] == _LOOKS:
+            self._wanted.remove(name)
+        if not self._wanted:
+            internals.restore_triggers(self._trainer, self)
+        reported = [key for key in self._trainer.observation if key not in known]
+        metrics = [key for key in metrics_among(reported) if TRAINING.isdisjoint(words_of(key))]
+        scores = [each for each in look.applied if each.name.endswith(_METRICS)]
+        is_printed = not reported and any("Accuracy" in each.name for each in scores)
+        if look.applied and (metrics or is_printed) and not self.has_passed_back:
+            # Without one of Chainer's scores, NumPy has made the metric from the last output.
+            behind = with_ancestors(scores or look.applied[-1:])
+            found = next((each for each in behind if each.name in TRAIN_MODE_FUNCTIONS), None)
+            self._note(name, f"{found.name}{found.at_line}" if found else "")
+
+    def stop(self) -> None:
+        self.end_turn()
+        internals.restore_triggers(self._trainer, self)
+
+    def _take_turn(self, name: str, trigger: Any, trainer: Trainer) -> Any:
+        if self._turn is not None:
+            self.end_turn()
+        is_due = trigger(trainer)
+        if is_due and name in self._wanted:
+            look = Look(dict, lambda *arguments: None)
+            self._turn, self.has_passed_back = (
+                (name, look, Hook(look), set(trainer.observation)),
+                False,
+            )
+            self._turn[2].start()
+        return is_due
+
+
+def _may_evaluate(extension: Any) -> bool:
+    package = str(getattr(extension, "__module__", "")).partition(".")[0]
+    return isinstance(extension, Evaluator) or package not in ("chainer", "chainer_tb")

@@ -1,0 +1,179 @@
+"""Decides which updates get a close look, and runs the checks on them."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+
+from ..._base.arrays import is_chainerx
+from ..._base.warnings import WarnOnce
+from ..._record.values.text import Text
+from ..tracing.hook import NO_CHAINERX, Hook
+from .check import Check, Progress
+from .checks.activations import AppliedTwice, DeadUnits, EqualUnits
+from .checks.data import ConstantInputs, ConstantLabels, SortedLabels
+from .checks.gradients import ClearedEarly, NeverCleared, NoUpdate
+from .checks.modes import TestMode, TrainMode
+from .checks.overlap import Overlap
+from .checks.rates import LostUpdates
+from .checks.shifts import UnknownSetting
+from .checks.untrained import NoGradient, NoOptimizer
+from .findings import Findings
+from .look import Backward, Look
+
+CHECKS: tuple[type[Check], ...] = (
+    NoOptimizer,
+    NoGradient,
+    NeverCleared,
+    ClearedEarly,
+    NoUpdate,
+    LostUpdates,
+    UnknownSetting,
+    AppliedTwice,
+    DeadUnits,
+    EqualUnits,
+    TrainMode,
+    TestMode,
+    ConstantInputs,
+    ConstantLabels,
+    SortedLabels,
+    Overlap,
+)
+#: Each optimizer's first updates are looked at. Then one at 16, 32 and so on, up to this gap.
+_FIRST, _MAX_GAP = 4, 2048
+#: A look ends after so many backward passes, even if no update has come.
+_MAX_PASSES = 50
+
+
+class Inspection:
+    """Call its methods on the thread that trains. An error in a check ends it, with a warning.
+
+    Args:
+        get_epochs: Gives how many epochs this start has trained, if that is known.
+        is_ours: Whether a function that runs now is part of training.
+    """
+
+    def __init__(
+        self,
+        get_optimizers: Callable[[], Mapping[str, Any]],
+        findings: Findings,
+        get_epochs: Callable[[], float | None] = lambda: None,
+        is_ours: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self.checks: dict[Any, Any] = {kind: kind() for kind in CHECKS}
+        self.updates = self._passes = self._passes_in_look = 0
+        self.is_over, self._has_news, self._obstacle = False, False, ""
+        self._get_optimizers, self._get_epochs, self._is_ours = get_optimizers, get_epochs, is_ours
+        self._findings, self._process = findings, os.getpid()
+        self._look: tuple[Look, Hook] | None = None
+        self._backward: Backward | None = None
+        self._look_at, self._look_until = 16, 0
+        self._begin_look()
+
+    def before_backward(self, roots: Sequence[Any]) -> None:
+        self._passes += 1
+        if self._look is not None:
+            self.safely(self._trace_pass, self._look[0], roots)
+
+    def after_backward(self) -> None:
+        backward, self._backward = self._backward, None
+        if backward is not None:
+            self.safely(self._tell, "after_backward", backward)
+            self._passes_in_look += 1
+            if self._passes_in_look >= _MAX_PASSES:
+                self._end_look()
+                self.judge()
+
+    def before_update(self, name: str, optimizer: Any) -> None:
+        self.checks[NoUpdate].note_any_update(name)
+        if self._look is not None:
+            self.safely(self._tell, "before_update", name, optimizer)
+
+    def after_update(self, name: str, optimizer: Any) -> None:
+        self.updates += 1
+        if self._look is not None:
+            self.safely(self._tell, "after_update", name, optimizer)
+            self.judge()
+        count = (
+            len(self._get_optimizers()) if self._look or self.updates + 1 >= self._look_at else 0
+        )
+        if self.updates + 1 >= self._look_at:
+            self._look_until = self._look_at + 2 * (count - 1)
+            self._look_at += min(self._look_at, _MAX_GAP)
+        if count:
+            is_due = self.updates < max(_FIRST * count, self._look_until)
+            # One forward pass may serve several optimizers, so their look is not cut in between.
+            if count == 1 or not is_due or self.updates % count == 0:
+                self._end_look()
+            if is_due or any(each.wants_more for each in self.checks.values()):
+                self._begin_look()
+
+    def judge(self, is_final: bool = False) -> None:
+        progress = Progress(self.updates, self._passes, self._get_epochs(), is_final)
+        for check in self.checks.values():
+            for finding in self.safely(lambda c: list(c.findings(progress)), check) or ():
+                self._findings.add(check, finding)
+        self._has_news = True
+
+    def end(self, has_failed: bool) -> None:
+        """A run that was cut short gives too little for what is judged only at the end."""
+        self._end_look()
+        self.judge(is_final=not has_failed)
+        self.is_over = True
+
+    def cancel(self) -> None:
+        self._end_look()
+        self.is_over = True
+
+    def changed_page(self) -> Text | None:
+        has_news, self._has_news = self._has_news, False
+        if not has_news or (self.updates < _FIRST and not self.is_over and self._look):
+            return None
+        return self._findings.changed_page(self.checks.values(), self._obstacle, self.is_over)
+
+    def safely(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        if self.is_over or os.getpid() != self._process:
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                return work(*arguments)
+        except Exception as error:
+            self._give_up(f"the checks failed with {error!r}")
+            return None
+
+    def _begin_look(self) -> None:
+        if self._look is None and not self.is_over:
+            look = Look(self._get_optimizers, self._after_forward)
+            self._look, self._passes_in_look = (look, Hook(look, self._is_ours)), 0
+            self._look[1].start()
+
+    def _end_look(self) -> None:
+        look, self._look = self._look, None
+        if look is not None:
+            look[1].stop()
+            if look[1].error is not None:
+                self._give_up(f"tracing failed with {look[1].error!r}")
+
+    def _give_up(self, obstacle: str) -> None:
+        self.cancel()
+        if self._obstacle:
+            return
+        self._has_news, self._obstacle = True, obstacle
+        WarnOnce()("learning", f"Training goes on, but is not checked for learning: {obstacle}.")
+
+    def _trace_pass(self, look: Look, roots: Sequence[Any]) -> None:
+        if is_chainerx(roots[0]):
+            self._give_up(NO_CHAINERX)
+            return
+        self._backward = look.backward_from(roots)
+        self._tell("before_backward", self._backward)
+
+    def _after_forward(self, *arguments: Any) -> None:
+        with np.errstate(all="ignore"):
+            self._tell("after_forward", *arguments)
+
+    def _tell(self, method: str, *arguments: Any) -> None:
+        for check in self.checks.values():
+            getattr(check, method)(*arguments)
