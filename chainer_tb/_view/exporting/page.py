@@ -10,7 +10,7 @@ from typing import Any, Mapping, Sequence
 
 from ..._base.cells import escaped, short_text
 from ..._base.masking import mask
-from ..._base.names import CRASH_PAGE, NON_FINITE_PAGE
+from ..._base.names import CRASH_PAGE, LEARNING_PAGE, NON_FINITE_PAGE
 from ..._base.numbers import is_number
 from ..._base.version import __version__
 from ..._record.values.text import unescape
@@ -45,6 +45,7 @@ pre { background: #f5f5f5; font-size: 0.85em; padding: 0.8em; }
 footer { color: #666; font-size: 0.85em; margin-top: 3em; }
 </style>
 """  # noqa: E501
+_PAGES = {NON_FINITE_PAGE: "Where it began", CRASH_PAGE: "Traceback", LEARNING_PAGE: "Findings"}
 
 
 def page_of(table: Table | SettingTable, guesses: Sequence[str]) -> bytes:
@@ -104,7 +105,7 @@ def _troubles(rows: Sequence[Row]) -> str:
     for number, row in enumerate(rows):
         pages = row.main.points.pages if row.main.points and number < _MAX_EXPLAINED else {}
         items.append(f"<li><b>{_text(row.run)}</b>: {_text(row.condition)}")
-        for tag, title in (NON_FINITE_PAGE, "Where it began"), (CRASH_PAGE, "Traceback"):
+        for tag, title in _PAGES.items():
             if tag in pages:
                 lines = _shortened(mask(unescape(pages[tag][1])), _MAX_EXPLANATION).splitlines()
                 text = html.escape("\n".join(escaped(line.expandtabs()) for line in lines))

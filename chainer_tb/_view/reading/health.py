@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import math
+import re
 import time
 from typing import Sequence
 
@@ -12,7 +13,9 @@ import psutil
 
 from ..._base import processes as _processes
 from ..._base.masking import mask
+from ..._base.names import LEARNING_PAGE, NO_FINDING
 from ..._record import status
+from ..._record.values.text import unescape
 from .divergence import blow_up_of, divergence_of
 from .rows import Row
 
@@ -49,7 +52,17 @@ def judge(rows: Sequence[Row]) -> None:
         divergence = divergence_of(row)
         blow_up = "" if divergence else blow_up_of(row)
         row.status, row.has_blown_up = "diverged" if divergence else row.status, bool(blow_up)
-        row.cause = "; ".join(filter(None, (divergence, row.cause, blow_up)))
+        row.finding = _finding_of(row)
+        row.cause = "; ".join(filter(None, (divergence, row.cause, blow_up, row.finding)))
+
+
+def _finding_of(row: Row) -> str:
+    """The first on the page of `LearningReport`, and how many more that has."""
+    _, page = row.main.points.pages.get(LEARNING_PAGE, (0, "")) if row.main.points else (0, "")
+    facts = list(map(unescape, re.findall("<strong>(.*?)</strong>", page)))
+    if facts in ([], [NO_FINDING]):
+        return ""
+    return mask(facts[0]) + f" (and {len(facts) - 1} more)" * (len(facts) > 1)
 
 
 def _process_of(row: Row) -> psutil.Process | _State:

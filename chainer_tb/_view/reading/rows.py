@@ -42,6 +42,8 @@ class Row:
     is_live: bool = False
     #: Its loss is finite, but has grown out of all proportion.
     has_blown_up: bool = False
+    #: What `LearningReport` has found first.
+    finding: str = ""
     #: For each sign of divergence, its tag and the last step that is known to be before it.
     sound_until: dict[str, int] = dataclasses.field(default_factory=dict)
     #: The folder and the tag that it is ranked by.
@@ -92,7 +94,7 @@ class Row:
     @property
     def is_in_trouble(self) -> bool:
         troubles = "failed", "diverged", "stalled", "killed", "silent"
-        return self.status in troubles or self.has_blown_up
+        return self.status in troubles or self.has_blown_up or bool(self.finding)
 
     @property
     def active_at(self) -> float:

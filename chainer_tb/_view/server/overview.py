@@ -164,7 +164,9 @@ def _trouble_id(row: Row) -> int:
     """It outlasts a restart of the server, and changes if the run fails once more."""
     start = row.main.status.time if row.main.status and row.status in ("failed", "killed") else 0
     kind = "blown up" if row.has_blown_up and not start else row.status
-    return zlib.crc32(ascii((row.path, kind, start)).encode())
+    if row.finding and row.status in ("running", "unfinished", "finished", "ended"):
+        kind = ""  # A finding is the same trouble once the run has ended.
+    return zlib.crc32(ascii((row.path, kind, start, row.finding)).encode())
 
 
 def _pins(table: Table) -> list[str]:

@@ -17,11 +17,11 @@ from tensorboard.data import provider
 from tensorboard.plugins import base_plugin
 from werkzeug import exceptions, wrappers
 
-from ..._base.names import CRASH_PAGE, NON_FINITE_PAGE, PROFILE_PAGE
+from ..._base.names import CRASH_PAGE, LEARNING_PAGE, NON_FINITE_PAGE, PROFILE_PAGE
 from .overview import Loaded, Overview, Question
 from .process import Setup
 
-_PAGES = (CRASH_PAGE, NON_FINITE_PAGE, PROFILE_PAGE)
+_PAGES = (CRASH_PAGE, LEARNING_PAGE, NON_FINITE_PAGE, PROFILE_PAGE)
 #: All the files that are served. No path comes from a request.
 _FILES = ("shared.js", "runs.js", "grid.js", "filter.js", "chart.js", "runs.css")
 #: These run before TensorBoard does, which a module cannot. They are served as one file.

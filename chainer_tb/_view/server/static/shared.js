@@ -5,6 +5,7 @@ globalThis.chainerTb = (() => {
   const board = location.pathname.includes("/data/") ? parent : window;
   const PAGES = {
     "chainer_tb/crash": "crash",
+    "chainer_tb/learning": "learning",
     "chainer_tb/non_finite": "NaN",
     "profile/links": "profile",
   };
