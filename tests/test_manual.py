@@ -15,13 +15,13 @@ from tests.support.manual import PRELUDE, samples
 from tests.support.training import make_trainer, train
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("**/*.md"))]
-# The recipes have tests of their own. W&B's samples run in tests/integrations, and ChainerRL's in
-# tests/cli.
+# The recipes and LearningReport's sample have tests of their own. W&B's samples run in
+# tests/integrations, and ChainerRL's in tests/_cli.
 SAMPLES = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
     for number, code in enumerate(samples(page))
-    if page.stem != "recipes" and "wandb" not in code and "chainerrl" not in code
+    if page.stem not in ("recipes", "learning") and "wandb" not in code and "chainerrl" not in code
 ]
 
 

@@ -11,6 +11,8 @@ import chainer_tb
 import numpy as np
 import pytest
 
+from tests._chainer.learning.runs import FAULTY
+from tests._chainer.learning.test_learning import run
 from tests.support.board import Board, eventually
 from tests.support.browser import browser_for, pictured, shows, tab
 from tests.support.training import caught, train
@@ -189,6 +191,16 @@ def test_a_hidden_banner_comes_back_with_only_the_new_trouble(out, browse):
         loop(out / name, 1, 1, error="new")
         shows(lambda: lines(page), [f"{name}: failed: KeyError: 'new'"])
         page.locator("#chainer-tb-banner button").click()
+
+
+def test_a_finding_of_learning_report_leads_to_its_page(out, browse):
+    with caught():
+        run(FAULTY["a_cut_by_numpy_code"][0], out / "flat")
+    page = browse("")
+    shows(lambda: [line[:40] for line in lines(page)], ["flat: finished: No gradient reaches main"])
+    with pictured(page, "learning"):
+        shown = follow(page, "flat", "learning")
+        eventually(lambda: "Pass the Variable on" in shown.inner_text())
 
 
 def test_the_ticks_outlast_the_reload_after_a_resume(out, browse):

@@ -248,3 +248,12 @@ def test_a_reported_array_is_copied_on_its_device(out):
 
     make(out, hook=hook, stop=2).run()
     assert [value.histo.max for _, value in values(out / "tb", "ones")] == [1, 1]
+
+
+def test_learning_report_finds_a_fault_and_transfers_only_in_its_looks(out):
+    with caught() as messages:
+        counts = transfers_by_iteration(
+            out, chainer_tb.LearningReport(), hook=lambda h: h.array, stop=24
+        )
+    assert len(messages) == 1 and messages[0].startswith("No gradient reaches main/l1")
+    assert counts[7:11] == [0] * 4

@@ -128,6 +128,7 @@ class ndarray:
     ravel, reshape, transpose = _view("ravel"), _view("reshape"), _view("transpose")
     view, squeeze = _view("view"), _view("squeeze")
     take, dot, __neg__ = _kernel(np.take), _kernel(np.dot, True), _kernel(operator.neg)
+    __abs__ = _kernel(np.abs)
 
     def __init__(self, shape, dtype=float):
         vars(self).update(vars(_wrap(np.empty(shape, dtype))))
