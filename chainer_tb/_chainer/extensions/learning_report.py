@@ -137,7 +137,7 @@ class _LearningListener(Listener):
             self._inspection.judge()
 
     def _backward(self, call: _Call, args: tuple[Any, ...]) -> Any:
-        inspection, self._extensions.has_passed_back = self._inspection, True
+        inspection, self._extensions.has_backward_pass = self._inspection, True
         if inspection is None or not self.loop.is_updating() or not chainer.config.enable_backprop:
             return call()
         inspection.before_backward(args[:1])

@@ -10,7 +10,7 @@ import numpy as np
 from ..._base import arrays
 from ..._record.values.base import Array
 from ..compat import frames
-from .look import Applied, Backward
+from .update_trace import BackwardPass, ForwardCall
 
 _SAMPLE = 1024
 
@@ -35,7 +35,7 @@ class Progress(NamedTuple):
 
 
 class Check:
-    """It hears only of the updates that are looked at, and must keep none of their arrays.
+    """It hears only of the updates that are traced, and must keep none of their arrays.
 
     Attributes:
         name: For `ignore`.
@@ -48,13 +48,13 @@ class Check:
     obstacle = "no backward pass was traced"
     wants_more = False
 
-    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        """What it learns from the arrays goes into `applied.notes`, under its name."""
+    def after_forward(self, call: ForwardCall, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        """What it learns from the arrays goes into `call.notes`, under its name."""
 
-    def before_backward(self, backward: Backward) -> None:
+    def before_backward(self, backward: BackwardPass) -> None:
         pass
 
-    def after_backward(self, backward: Backward) -> None:
+    def after_backward(self, backward: BackwardPass) -> None:
         pass
 
     def before_update(self, name: str, optimizer: Any) -> None:
@@ -64,7 +64,7 @@ class Check:
         pass
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
-        """Called after each update that was looked at, and at the end. It may repeat itself."""
+        """Called after each traced update, and at the end. It may repeat itself."""
         return ()
 
 

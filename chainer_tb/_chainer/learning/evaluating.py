@@ -14,24 +14,24 @@ from ..._view.reading.metrics import metrics_among
 from ..compat import internals
 from ..compat.script_hooks import TRAIN_MODE_FUNCTIONS
 from ..tracing.hook import Hook
-from .look import Look, with_ancestors
+from .update_trace import UpdateTrace, with_ancestors
 
-_LOOKS = 2
+_TRACED_TURNS = 2
 _METRICS = "Accuracy", "CrossEntropy", "Error"
 
 
 class ExtensionWatch:
-    """Looks at the first turns in which each Evaluator, or extension of the user's, runs a model.
+    """Traces the first turns in which each Evaluator, or extension of the user's, runs a model.
 
     `note` takes an evaluation's name, and the function that went into it in train mode, if any.
     """
 
     def __init__(self, trainer: Trainer, note: Callable[[str, str], None]) -> None:
         self._trainer, self._note = trainer, note
-        self._looks: collections.Counter[str] = collections.Counter()
-        self._turn: tuple[str, Look, Hook, set[str]] | None = None
+        self._traced_turns: collections.Counter[str] = collections.Counter()
+        self._turn: tuple[str, UpdateTrace, Hook, set[str]] | None = None
         #: The turn has made a backward pass, so it trains or attacks.
-        self.has_passed_back = False
+        self.has_backward_pass = False
         extensions = internals.extensions_of(trainer)
         self._wanted = {name for name, each in extensions.items() if _may_evaluate(each)}
         for name in extensions if self._wanted else ():
@@ -41,20 +41,20 @@ class ExtensionWatch:
         turn, self._turn = self._turn, None
         if turn is None:
             return
-        name, look, hook, known = turn
+        name, trace, hook, known = turn
         hook.stop()
-        self._looks[name] += bool(look.applied)
-        if self._looks[name] == _LOOKS:
+        self._traced_turns[name] += bool(trace.calls)
+        if self._traced_turns[name] == _TRACED_TURNS:
             self._wanted.remove(name)
         if not self._wanted:
             internals.restore_triggers(self._trainer, self)
         reported = [key for key in self._trainer.observation if key not in known]
         metrics = [key for key in metrics_among(reported) if TRAINING.isdisjoint(words_of(key))]
-        scores = [each for each in look.applied if each.name.endswith(_METRICS)]
+        scores = [each for each in trace.calls if each.name.endswith(_METRICS)]
         is_printed = not reported and any("Accuracy" in each.name for each in scores)
-        if look.applied and (metrics or is_printed) and not self.has_passed_back:
+        if trace.calls and (metrics or is_printed) and not self.has_backward_pass:
             # Without one of Chainer's scores, NumPy has made the metric from the last output.
-            behind = with_ancestors(scores or look.applied[-1:])
+            behind = with_ancestors(scores or trace.calls[-1:])
             found = next((each for each in behind if each.name in TRAIN_MODE_FUNCTIONS), None)
             self._note(name, f"{found.name}{found.at_line}" if found else "")
 
@@ -67,9 +67,9 @@ class ExtensionWatch:
             self.end_turn()
         is_due = trigger(trainer)
         if is_due and name in self._wanted:
-            look = Look(dict, lambda *arguments: None)
-            self._turn, self.has_passed_back = (
-                (name, look, Hook(look), set(trainer.observation)),
+            trace = UpdateTrace(dict, lambda *arguments: None)
+            self._turn, self.has_backward_pass = (
+                (name, trace, Hook(trace), set(trainer.observation)),
                 False,
             )
             self._turn[2].start()

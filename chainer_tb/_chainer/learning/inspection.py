@@ -1,4 +1,4 @@
-"""Decides which updates get a close look, and runs the checks on them."""
+"""Decides which updates are traced, and runs the checks on them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .checks.rates import LostUpdates
 from .checks.shifts import UnknownSetting
 from .checks.untrained import NoGradient, NoOptimizer
 from .findings import Findings
-from .look import Backward, Look
+from .update_trace import BackwardPass, UpdateTrace
 
 CHECKS: tuple[type[Check], ...] = (
     NoOptimizer,
@@ -41,9 +41,9 @@ CHECKS: tuple[type[Check], ...] = (
     SortedLabels,
     Overlap,
 )
-#: Each optimizer's first updates are looked at. Then one at 16, 32 and so on, up to this gap.
+#: Each optimizer's first updates are traced. Then one at 16, 32 and so on, up to this gap.
 _FIRST, _MAX_GAP = 4, 2048
-#: A look ends after so many backward passes, even if no update has come.
+#: A trace ends after so many backward passes, even if no update has come.
 _MAX_PASSES = 50
 
 
@@ -63,73 +63,73 @@ class Inspection:
         is_ours: Callable[[], bool] = lambda: True,
     ) -> None:
         self.checks: dict[Any, Any] = {kind: kind() for kind in CHECKS}
-        self.updates = self._passes = self._passes_in_look = 0
-        self.is_over, self._has_news, self._obstacle = False, False, ""
+        self.updates = self._passes = self._passes_in_trace = 0
+        self.is_over, self._has_changed, self._obstacle = False, False, ""
         self._get_optimizers, self._get_epochs, self._is_ours = get_optimizers, get_epochs, is_ours
         self._findings, self._process = findings, os.getpid()
-        self._look: tuple[Look, Hook] | None = None
-        self._backward: Backward | None = None
-        self._look_at, self._look_until = 16, 0
-        self._begin_look()
+        self._trace: tuple[UpdateTrace, Hook] | None = None
+        self._backward: BackwardPass | None = None
+        self._trace_at, self._trace_until = 16, 0
+        self._begin_trace()
 
     def before_backward(self, roots: Sequence[Any]) -> None:
         self._passes += 1
-        if self._look is not None:
-            self.safely(self._trace_pass, self._look[0], roots)
+        if self._trace is not None:
+            self.safely(self._trace_pass, self._trace[0], roots)
 
     def after_backward(self) -> None:
         backward, self._backward = self._backward, None
         if backward is not None:
             self.safely(self._tell, "after_backward", backward)
-            self._passes_in_look += 1
-            if self._passes_in_look >= _MAX_PASSES:
-                self._end_look()
+            self._passes_in_trace += 1
+            if self._passes_in_trace >= _MAX_PASSES:
+                self._end_trace()
                 self.judge()
 
     def before_update(self, name: str, optimizer: Any) -> None:
         self.checks[NoUpdate].note_any_update(name)
-        if self._look is not None:
+        if self._trace is not None:
             self.safely(self._tell, "before_update", name, optimizer)
 
     def after_update(self, name: str, optimizer: Any) -> None:
         self.updates += 1
-        if self._look is not None:
+        if self._trace is not None:
             self.safely(self._tell, "after_update", name, optimizer)
             self.judge()
         count = (
-            len(self._get_optimizers()) if self._look or self.updates + 1 >= self._look_at else 0
+            len(self._get_optimizers()) if self._trace or self.updates + 1 >= self._trace_at else 0
         )
-        if self.updates + 1 >= self._look_at:
-            self._look_until = self._look_at + 2 * (count - 1)
-            self._look_at += min(self._look_at, _MAX_GAP)
+        if self.updates + 1 >= self._trace_at:
+            self._trace_until = self._trace_at + 2 * (count - 1)
+            self._trace_at += min(self._trace_at, _MAX_GAP)
         if count:
-            is_due = self.updates < max(_FIRST * count, self._look_until)
-            # One forward pass may serve several optimizers, so their look is not cut in between.
+            is_due = self.updates < max(_FIRST * count, self._trace_until)
+            # One forward pass may serve several optimizers, so their trace is not cut in between.
             if count == 1 or not is_due or self.updates % count == 0:
-                self._end_look()
+                self._end_trace()
             if is_due or any(each.wants_more for each in self.checks.values()):
-                self._begin_look()
+                self._begin_trace()
 
     def judge(self, is_final: bool = False) -> None:
         progress = Progress(self.updates, self._passes, self._get_epochs(), is_final)
         for check in self.checks.values():
             for finding in self.safely(lambda c: list(c.findings(progress)), check) or ():
                 self._findings.add(check, finding)
-        self._has_news = True
+        self._has_changed = True
 
     def end(self, has_failed: bool) -> None:
         """A run that was cut short gives too little for what is judged only at the end."""
-        self._end_look()
+        self._end_trace()
         self.judge(is_final=not has_failed)
         self.is_over = True
 
     def cancel(self) -> None:
-        self._end_look()
+        self._end_trace()
         self.is_over = True
 
     def changed_page(self) -> Text | None:
-        has_news, self._has_news = self._has_news, False
-        if not has_news or (self.updates < _FIRST and not self.is_over and self._look):
+        has_changed, self._has_changed = self._has_changed, False
+        if not has_changed or (self.updates < _FIRST and not self.is_over and self._trace):
             return None
         return self._findings.changed_page(self.checks.values(), self._obstacle, self.is_over)
 
@@ -143,31 +143,31 @@ class Inspection:
             self._give_up(f"the checks failed with {error!r}")
             return None
 
-    def _begin_look(self) -> None:
-        if self._look is None and not self.is_over:
-            look = Look(self._get_optimizers, self._after_forward)
-            self._look, self._passes_in_look = (look, Hook(look, self._is_ours)), 0
-            self._look[1].start()
+    def _begin_trace(self) -> None:
+        if self._trace is None and not self.is_over:
+            trace = UpdateTrace(self._get_optimizers, self._after_forward)
+            self._trace, self._passes_in_trace = (trace, Hook(trace, self._is_ours)), 0
+            self._trace[1].start()
 
-    def _end_look(self) -> None:
-        look, self._look = self._look, None
-        if look is not None:
-            look[1].stop()
-            if look[1].error is not None:
-                self._give_up(f"tracing failed with {look[1].error!r}")
+    def _end_trace(self) -> None:
+        trace, self._trace = self._trace, None
+        if trace is not None:
+            trace[1].stop()
+            if trace[1].error is not None:
+                self._give_up(f"tracing failed with {trace[1].error!r}")
 
     def _give_up(self, obstacle: str) -> None:
         self.cancel()
         if self._obstacle:
             return
-        self._has_news, self._obstacle = True, obstacle
+        self._has_changed, self._obstacle = True, obstacle
         WarnOnce()("learning", f"Training goes on, but is not checked for learning: {obstacle}.")
 
-    def _trace_pass(self, look: Look, roots: Sequence[Any]) -> None:
+    def _trace_pass(self, trace: UpdateTrace, roots: Sequence[Any]) -> None:
         if is_chainerx(roots[0]):
             self._give_up(NO_CHAINERX)
             return
-        self._backward = look.backward_from(roots)
+        self._backward = trace.backward_from(roots)
         self._tell("before_backward", self._backward)
 
     def _after_forward(self, *arguments: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...._base import arrays
 from ..check import Check, Finding, Progress, are_rows_equal, gradient_in, is_trained
-from ..look import Applied, Backward
+from ..update_trace import BackwardPass, ForwardCall
 
 #: For each function that takes raw scores, the activation that it has built in.
 _BUILT_IN = {
@@ -30,9 +30,9 @@ class AppliedTwice(Check):
     def __init__(self) -> None:
         self._found: dict[str, Finding] = {}
 
-    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        activation = _BUILT_IN.get(applied.name)
-        waiting = list(applied.parents) if activation else []
+    def after_forward(self, call: ForwardCall, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        activation = _BUILT_IN.get(call.name)
+        waiting = list(call.parents) if activation else []
         for each in waiting:
             if each.name in _KEEPING and each.parents and not each.parameters and len(waiting) < 64:
                 waiting += each.parents
@@ -40,14 +40,14 @@ class AppliedTwice(Check):
                 return
         first = next((each for each in waiting if each.name == activation), None)
         if first is not None and _are_probabilities(arrays.array_of(inputs[0]), first.name):
-            applied.notes[self.name] = first
+            call.notes[self.name] = first
 
-    def before_backward(self, backward: Backward) -> None:
-        self.obstacle = "" if backward.applied else self.obstacle
-        for applied in (each for each in backward.applied if self.name in each.notes):
-            first = applied.notes[self.name]
-            place = backward.look.path_of(first.link) if first.link else "the loss"
-            fact = f"The {first.name} in {{}}{first.at_line} goes into {applied.name}, which "
+    def before_backward(self, backward: BackwardPass) -> None:
+        self.obstacle = "" if backward.calls else self.obstacle
+        for call in (each for each in backward.calls if self.name in each.notes):
+            first = call.notes[self.name]
+            place = backward.trace.path_of(first.link) if first.link else "the loss"
+            fact = f"The {first.name} in {{}}{first.at_line} goes into {call.name}, which "
             fact += "applies one again."
             self._found[place] = Finding([place], fact, "Give the loss the raw scores.")
 
@@ -71,32 +71,32 @@ class DeadUnits(Check):
 
     def __init__(self) -> None:
         #: By the layer's path: its units that have fired, the examples, and the first update.
-        self._silent: dict[str, tuple[Any, int, int | None]] = {}
+        self._dead: dict[str, tuple[Any, int, int | None]] = {}
 
-    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        is_layer = applied.name == "ReLU" and any(each.parameters for each in applied.parents)
+    def after_forward(self, call: ForwardCall, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        is_layer = call.name == "ReLU" and any(each.parameters for each in call.parents)
         array = arrays.array_of(outputs[0]) if is_layer else None
         if array is not None and array.ndim > 1 and array.size and array.shape[1] >= 4:
             with arrays.reducing(array):
                 highest = array.max(axis=(0, *range(2, array.ndim)))
                 # Zeros that come from an earlier layer or from the data are not its fault.
                 is_fed = bool(highest.any()) or bool(arrays.array_of(inputs[0]).any())
-            applied.notes[self.name] = arrays.to_host(highest) != 0, len(array), is_fed
+            call.notes[self.name] = arrays.to_host(highest) != 0, len(array), is_fed
 
-    def before_backward(self, backward: Backward) -> None:
-        for applied in (each for each in reversed(backward.applied) if self.name in each.notes):
-            (fired, count, is_fed), layer = applied.notes[self.name], applied.parents[0]
-            self.obstacle, path = "", backward.look.path_of(layer.link)
-            before, examples, since = self._silent.pop(path, (fired, 0, None))
+    def before_backward(self, backward: BackwardPass) -> None:
+        for call in (each for each in reversed(backward.calls) if self.name in each.notes):
+            (fired, count, is_fed), layer = call.notes[self.name], call.parents[0]
+            self.obstacle, path = "", backward.trace.path_of(layer.link)
+            before, examples, since = self._dead.pop(path, (fired, 0, None))
             fired = fired | before if fired.shape == before.shape else fired
             if fired.mean() <= 1 - self._DEAD and is_fed and any(map(is_trained, layer.parameters)):
-                self._silent[path] = fired, examples + count, since
-        self.wants_more = any(each[1] < self._EXAMPLES for each in self._silent.values())
+                self._dead[path] = fired, examples + count, since
+        self.wants_more = any(each[1] < self._EXAMPLES for each in self._dead.values())
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
-        for path, (fired, examples, since) in list(self._silent.items()):
+        for path, (fired, examples, since) in list(self._dead.items()):
             since = progress.updates if since is None else since
-            self._silent[path] = fired, examples, since
+            self._dead[path] = fired, examples, since
             has_lasted = progress.updates >= since + self._UPDATES or progress.is_final
             if has_lasted and examples >= self._EXAMPLES:
                 dead = f"{np.count_nonzero(~fired)} of the {fired.size}"
@@ -119,7 +119,7 @@ class EqualUnits(Check):
         self._distinct: set[int] = set()
         self._equal: collections.Counter[str] = collections.Counter()
 
-    def before_backward(self, backward: Backward) -> None:
+    def before_backward(self, backward: BackwardPass) -> None:
         self.obstacle = ""
         self._reached.update(backward.reached.keys() - self._distinct)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._base import arrays
 from ..check import Check, Finding, Progress, are_rows_equal, sample_of
-from ..look import Applied, Backward, with_ancestors
+from ..update_trace import BackwardPass, ForwardCall, with_ancestors
 
 _CLASSIFYING = "SoftmaxCrossEntropy", "SigmoidCrossEntropy", "Hinge"
 _RESHAPING = "Reshape", "Squeeze", "GetItem", "Flatten", "Dropout", "Transpose", "Cast"
@@ -22,22 +22,22 @@ class ConstantInputs(Check):
     name, about = "constant_inputs", "Inputs that are the same for every example"
 
     def __init__(self) -> None:
-        self._marks: set[frozenset[int]] = set()
+        self._checksums: set[frozenset[int]] = set()
         self._passes, self._varies, self._layer = 0, False, ""
 
-    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        if applied.outside and not self._varies:
-            given = [arrays.array_of(each) for each in inputs if id(each) in applied.outside]
-            applied.notes[self.name] = [_mark_if_constant(each) for each in given if each.ndim]
+    def after_forward(self, call: ForwardCall, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        if call.raw_inputs and not self._varies:
+            given = [arrays.array_of(each) for each in inputs if id(each) in call.raw_inputs]
+            call.notes[self.name] = [_checksum_if_constant(each) for each in given if each.ndim]
 
-    def before_backward(self, backward: Backward) -> None:
-        layers = [] if self._varies else [each for each in backward.applied if each.parameters]
-        marks = [m for each in with_ancestors(layers) for m in each.notes.get(self.name, ())]
-        if marks:
+    def before_backward(self, backward: BackwardPass) -> None:
+        layers = [] if self._varies else [each for each in backward.calls if each.parameters]
+        checksums = [m for each in with_ancestors(layers) for m in each.notes.get(self.name, ())]
+        if checksums:
             self.obstacle, self._passes = "", self._passes + 1
-            self._marks.add(frozenset(marks))
-            self._varies = None in marks or len(self._marks) > 1
-            self._layer = backward.look.path_of(layers[-1].link)
+            self._checksums.add(frozenset(checksums))
+            self._varies = None in checksums or len(self._checksums) > 1
+            self._layer = backward.trace.path_of(layers[-1].link)
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
         is_enough = progress.updates >= 16 or (progress.is_final and self._passes >= 3)
@@ -46,7 +46,7 @@ class ConstantInputs(Check):
             yield Finding([self._layer], fact, "Check the loading and scaling of the data.")
 
 
-def _mark_if_constant(array: Any) -> int | None:
+def _checksum_if_constant(array: Any) -> int | None:
     """One example may be all that a model is fitted to, unless it is blank."""
     if not array.size or array.dtype.kind == "b":
         return None
@@ -54,7 +54,7 @@ def _mark_if_constant(array: Any) -> int | None:
     return hash(sample_of(array[0:1]).tobytes()) if is_constant else None
 
 
-class _Labels(Check):
+class _LabelCheck(Check):
     """Follows the labels of a classifier's loss, for as long as they are suspicious."""
 
     obstacle = "the loss is not that of one classifier"
@@ -63,20 +63,20 @@ class _Labels(Check):
     def __init__(self) -> None:
         self._passes, self._layer = 0, ""
 
-    def after_forward(self, applied: Applied, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        if self.wants_more and applied.name in _CLASSIFYING and len(inputs) > 1:
-            applied.notes[self.name] = np.array(arrays.to_host(arrays.array_of(inputs[1])))
+    def after_forward(self, call: ForwardCall, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        if self.wants_more and call.name in _CLASSIFYING and len(inputs) > 1:
+            call.notes[self.name] = np.array(arrays.to_host(arrays.array_of(inputs[1])))
 
-    def before_backward(self, backward: Backward) -> None:
-        if not (self.wants_more and backward.applied):
+    def before_backward(self, backward: BackwardPass) -> None:
+        if not (self.wants_more and backward.calls):
             return
-        losses = [each for each in backward.applied if self.name in each.notes]
+        losses = [each for each in backward.calls if self.name in each.notes]
         layer = _last_layer(losses[0]) if len(losses) == 1 else None
         self._passes += 1
-        if layer is None or len(backward.look.optimizers) > 1 or self._passes > _MAX_PASSES:
+        if layer is None or len(backward.trace.optimizers) > 1 or self._passes > _MAX_PASSES:
             self.wants_more = False  # GANs and contrastive losses make up their labels.
         else:
-            self.obstacle, self._layer = "", backward.look.path_of(layer.link)
+            self.obstacle, self._layer = "", backward.trace.path_of(layer.link)
             labels = losses[0].notes[self.name]
             self.wants_more = self._stays_suspicious(labels.reshape(len(labels), -1))
 
@@ -85,7 +85,7 @@ class _Labels(Check):
         raise NotImplementedError
 
 
-def _last_layer(loss: Applied) -> Applied | None:
+def _last_layer(loss: ForwardCall) -> ForwardCall | None:
     """The layer whose output the loss takes, if it takes one."""
     for each in with_ancestors(loss.parents[:1]):
         if each.parameters:
@@ -95,7 +95,7 @@ def _last_layer(loss: Applied) -> Applied | None:
     return None
 
 
-class ConstantLabels(_Labels):
+class ConstantLabels(_LabelCheck):
     name, about = "constant_labels", "Labels that are all the same"
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class ConstantLabels(_Labels):
             yield Finding([self._layer], fact, "Check how the labels are read and converted.")
 
 
-class SortedLabels(_Labels):
+class SortedLabels(_LabelCheck):
     name, about = "sorted_labels", "Classes that come one after another"
 
     def __init__(self) -> None:

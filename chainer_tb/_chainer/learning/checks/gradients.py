@@ -6,13 +6,13 @@ import collections
 from typing import Any, Iterable
 
 from ..check import Check, Finding, Progress, gradient_in, has_gradient, is_trained, sample_of
-from ..look import Backward
+from ..update_trace import BackwardPass
 
 #: So many updates must show a fault, and none may be free of it.
 _TIMES = 3
 
 
-class _Tally(Check):
+class _PerUpdateCheck(Check):
     """Judges each optimizer at each of its updates."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class _Tally(Check):
         return [(name, fact) for name, fact in found if name not in self._sound]
 
 
-class NeverCleared(_Tally):
+class NeverCleared(_PerUpdateCheck):
     """A GAN's pass may meet the other model's old gradient. So all passes of a step must."""
 
     name, about = "never_cleared", "A missing cleargrads"
@@ -43,7 +43,7 @@ class NeverCleared(_Tally):
         #: By the id of a parameter: whether every pass since its update has met a gradient.
         self._is_stale: dict[int, bool] = {}
 
-    def before_backward(self, backward: Backward) -> None:
+    def before_backward(self, backward: BackwardPass) -> None:
         for key, parameter in backward.reached.items():
             if self._is_stale.get(key, True) and is_trained(parameter):
                 self._is_stale[key] = has_gradient(parameter)
@@ -66,22 +66,22 @@ class NeverCleared(_Tally):
             yield Finding([name], fact, "Call cleargrads() on the whole model before backward().")
 
 
-class ClearedEarly(_Tally):
+class ClearedEarly(_PerUpdateCheck):
     name, about = "cleared_early", "A cleargrads that throws gradients away"
 
     def __init__(self) -> None:
         super().__init__()
-        #: By the id of a parameter: the site of its last pass, and a mark of what that left.
+        #: By the id of a parameter: the site of its last pass, and a checksum of what that left.
         self._left: dict[int, tuple[object, int]] = {}
         #: Those whose gradient was cleared between two passes from one site.
         self._lost: set[int] = set()
         self._facts: dict[str, str] = {}
         self._probes: list[Any] = []
 
-    def before_backward(self, backward: Backward) -> None:
+    def before_backward(self, backward: BackwardPass) -> None:
         self._facts = {}  # An optimizer that is given a loss function makes its own pass.
         self._probes = []
-        for optimizer in backward.look.optimizers.values():
+        for optimizer in backward.trace.optimizers.values():
             own = [p for p in optimizer.target.params() if id(p) in backward.reached]
             for probe in sorted(filter(is_trained, own), key=lambda each: each.size)[:2]:
                 site, _ = self._left.get(id(probe), (None, 0))
@@ -91,19 +91,19 @@ class ClearedEarly(_Tally):
                     self._lost.add(id(probe))
                 self._probes.append(probe)
 
-    def after_backward(self, backward: Backward) -> None:
+    def after_backward(self, backward: BackwardPass) -> None:
         probes, self._probes = self._probes, []
         for probe in probes:
             self._left.pop(id(probe), None)
             if has_gradient(probe):
-                self._left[id(probe)] = backward.site, _mark(probe)
+                self._left[id(probe)] = backward.site, _checksum(probe)
 
     def before_update(self, name: str, optimizer: Any) -> None:
         probes = [each for each in optimizer.target.params() if id(each) in self._left]
         if probes and not any(map(has_gradient, optimizer.target.params())):
             self._facts[name] = "The gradients of {} are cleared between backward() and update()"
         elif probes and all(
-            id(p) in self._lost and self._left[id(p)][1] == _mark(p) for p in probes
+            id(p) in self._lost and self._left[id(p)][1] == _checksum(p) for p in probes
         ):
             self._facts[name] = "The gradients of {} are cleared between the batches of one update"
 
@@ -127,19 +127,19 @@ class NoUpdate(Check):
     _PASSES = 50
 
     def __init__(self) -> None:
-        #: For each optimizer whose model has had a gradient: a mark of its first weights.
+        #: For each optimizer whose model has had a gradient: a checksum of its first weights.
         self._idle: dict[str, int] = {}
         self._busy: set[str] = set()
         self._cleared: collections.Counter[str] = collections.Counter()
 
-    def before_backward(self, backward: Backward) -> None:
+    def before_backward(self, backward: BackwardPass) -> None:
         self.obstacle = ""
-        for name, optimizer in backward.look.optimizers.items():
+        for name, optimizer in backward.trace.optimizers.items():
             parameters = () if name in self._busy else optimizer.target.params()
             own = [p for p in parameters if id(p) in backward.reached and is_trained(p)]
-            mark = hash(b"".join(sample_of(each).tobytes() for each in own))
-            if own and self._idle.setdefault(name, mark) != mark:  # The script has its own rule.
-                self._busy.add(name)
+            checksum = hash(b"".join(sample_of(each).tobytes() for each in own))
+            if own and self._idle.setdefault(name, checksum) != checksum:
+                self._busy.add(name)  # The script has its own rule.
             self._cleared[name] += bool(own) and not any(map(has_gradient, own))
 
     def note_any_update(self, name: str) -> None:
@@ -155,6 +155,6 @@ class NoUpdate(Check):
                 yield Finding([name], fact, "Call its update() after backward().")
 
 
-def _mark(parameter: Any) -> int:
+def _checksum(parameter: Any) -> int:
     gradient = gradient_in(parameter)
     return 0 if gradient is None else hash(sample_of(gradient).tobytes())

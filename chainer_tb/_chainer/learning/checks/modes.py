@@ -9,7 +9,7 @@ import chainer
 
 from ...compat.script_hooks import TRAIN_MODE_FUNCTIONS
 from ..check import Check, Finding, Progress
-from ..look import Backward
+from ..update_trace import BackwardPass
 
 
 class TrainMode(Check):
@@ -44,17 +44,17 @@ class TestMode(Check):
         self._functions: set[str] = set()
         self._count = 0
 
-    def before_backward(self, backward: Backward) -> None:
-        if not backward.applied:
+    def before_backward(self, backward: BackwardPass) -> None:
+        if not backward.calls:
             return
-        self.obstacle, names = "", {each.name for each in backward.applied}
+        self.obstacle, names = "", {each.name for each in backward.calls}
         self._functions |= names & TRAIN_MODE_FUNCTIONS
-        if chainer.config.train or any(each.is_train_mode for each in backward.applied):
+        if chainer.config.train or any(each.is_train_mode for each in backward.calls):
             self._count = 0
         else:
             self._count += 1
             self._functions |= {"BatchNormalization" for each in names if "FixedBatch" in each}
-            if any(map(_calls_dropout, backward.look.paths.links.values())):
+            if any(map(_calls_dropout, backward.trace.paths.links.values())):
                 self._functions.add("Dropout")
         self.wants_more = 0 < self._count < 3
 

@@ -17,7 +17,7 @@ _MAX_SAMPLED = 8
 
 @dataclasses.dataclass
 class _History:
-    """Of one optimizer, at the updates that were looked at."""
+    """Of one optimizer, at the updates that were traced."""
 
     setting: str = ""
     rate: float = 0.0

@@ -1,4 +1,4 @@
-"""The functions of the updates that are looked at, and what flowed from which to which.
+"""The functions of the updates that are traced, and what flowed from which to which.
 
 It follows arrays and not Chainer's graph, so it also sees past `.array` and `no_backprop_mode`.
 """
@@ -21,20 +21,20 @@ from ..tracing.tracer import functions_behind
 _MAX_FUNCTIONS = 50_000
 
 
-class Applied:
+class ForwardCall:
     """One forward function.
 
     Attributes:
         link: The innermost one that was running.
         parents: The functions that made its inputs.
-        outside: The ids of its other inputs, apart from the parameters.
+        raw_inputs: The ids of its other inputs, apart from the parameters.
     """
 
     def __init__(self, name: str, link: Any, line: tuple[str, int] | None) -> None:
         self.name, self.link, self.line = name, link, line
         self.parameters: list[chainer.Parameter] = []
-        self.parents: list[Applied] = []
-        self.outside: list[int] = []
+        self.parents: list[ForwardCall] = []
+        self.raw_inputs: list[int] = []
         self.is_train_mode: bool = chainer.config.train
         self.notes: dict[str, Any] = {}
 
@@ -43,58 +43,61 @@ class Applied:
         return f" at {os.path.basename(self.line[0])}:{self.line[1]}" if self.line else ""
 
 
-class Backward(NamedTuple):
+class BackwardPass(NamedTuple):
     """A backward pass."""
 
-    look: Look
+    trace: UpdateTrace
     site: CallSite
-    #: The functions whose values went into its loss. It is empty if the look began after them.
-    applied: list[Applied]
+    #: The functions whose values went into its loss. It is empty if the trace began after them.
+    calls: list[ForwardCall]
     #: The parameters that Chainer's graph leads to, by id.
     reached: dict[int, chainer.Parameter]
 
 
-class Look(Observer):
+class UpdateTrace(Observer):
     """`on_forward` gets each function with its arrays."""
 
     def __init__(
         self, get_optimizers: Callable[[], Mapping[str, Any]], on_forward: Callable[..., None]
     ) -> None:
-        self.applied: list[Applied] = []
+        self.calls: list[ForwardCall] = []
         self._get_optimizers, self._on_forward = get_optimizers, on_forward
-        self._makers = Notes()
+        self._creators = Notes()
         self.optimizers: Mapping[str, Any] = {}
         self.paths = LinkPaths({})
 
-    def after_forward(self, function: Any, call: frames.Application) -> None:
-        if len(self.applied) >= _MAX_FUNCTIONS:
+    def after_forward(self, function: Any, application: frames.Application) -> None:
+        if len(self.calls) >= _MAX_FUNCTIONS:
             return
-        (given, outputs), (links, line) = call.arrays(), call.links_and_line(lambda link: True)
-        applied = Applied(frames.function_name(function), links[0] if links else None, line)
+        (given, outputs), (links, line) = (
+            application.arrays(),
+            application.links_and_line(lambda link: True),
+        )
+        call = ForwardCall(frames.function_name(function), links[0] if links else None, line)
         inputs = list(map(arrays.raw_array_of, given))
         for each, array in zip(given, inputs):
-            maker = self._makers.get(array) or self._makers.get(getattr(array, "base", None))
+            creator = self._creators.get(array) or self._creators.get(getattr(array, "base", None))
             if isinstance(each, chainer.Parameter):
-                applied.parameters.append(each)
-            elif maker is None:
-                applied.outside.append(id(array))
+                call.parameters.append(each)
+            elif creator is None:
+                call.raw_inputs.append(id(array))
             else:
-                applied.parents.append(maker)
+                call.parents.append(creator)
         for array in outputs:
             if array is not None:
-                self._makers.set(array, applied)
-                if applied.parameters and getattr(array, "base", None) is not None:
-                    self._makers.set(array.base, applied)  # A view of it has this base too.
-        self.applied.append(applied)
-        self._on_forward(applied, inputs, outputs)
+                self._creators.set(array, call)
+                if call.parameters and getattr(array, "base", None) is not None:
+                    self._creators.set(array.base, call)  # A view of it has this base too.
+        self.calls.append(call)
+        self._on_forward(call, inputs, outputs)
 
-    def backward_from(self, roots: Sequence[Any]) -> Backward:
+    def backward_from(self, roots: Sequence[Any]) -> BackwardPass:
         self.name_links()
-        makers = filter(None, (self._makers.get(arrays.raw_array_of(each)) for each in roots))
+        creators = filter(None, (self._creators.get(arrays.raw_array_of(each)) for each in roots))
         nodes = (node for function in functions_behind(roots) for node in function.inputs)
         variables = map(frames.variable_of, nodes)
         reached = {id(each): each for each in variables if isinstance(each, chainer.Parameter)}
-        return Backward(self, current_site(), with_ancestors(makers), reached)
+        return BackwardPass(self, current_site(), with_ancestors(creators), reached)
 
     def name_links(self) -> None:
         """A loop's models get their names only at its first backward pass."""
@@ -107,7 +110,7 @@ class Look(Observer):
         return self.paths.get(link) or type(link).__name__
 
 
-def with_ancestors(last: Iterable[Applied]) -> list[Applied]:
+def with_ancestors(last: Iterable[ForwardCall]) -> list[ForwardCall]:
     """The nearest come first."""
     found = list(last)
     seen = set(found)
