@@ -15,8 +15,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import chainer
 
-#: These functions run only in train mode.
-TRAIN_MODE_FUNCTIONS = frozenset(
+_TRAIN_MODE_FUNCTIONS = frozenset(
     ["BatchNormalization", "BatchRenormalizationFunction", "Dropout", "Zoneout"]
 )
 _LOSSES = "chainer.functions.loss.", "chainer.functions.evaluation."
@@ -112,7 +111,7 @@ class ScriptHooks:
         describe: Any = functools.lru_cache(256)(
             lambda kind: (
                 kind.__module__.startswith(_LOSSES),
-                kind.__name__ in TRAIN_MODE_FUNCTIONS,
+                kind.__name__ in _TRAIN_MODE_FUNCTIONS,
             )
         )
 
@@ -128,7 +127,7 @@ class ScriptHooks:
                 thread.parameter, thread.layer = weakref.ref(inputs[1]), weakref.ref(output._node)
                 if thread.in_train_mode and not chainer.config.train:
                     thread.in_train_mode = ""
-            if is_of_train_mode:
+            if is_of_train_mode and differs_in_test_mode(function):
                 thread.in_train_mode = kind.__name__
             is_result = is_loss or getattr(output._data[0], "ndim", 1) == 0
             if is_result and _has_graph(output):
@@ -229,6 +228,17 @@ class ScriptHooks:
             yield self._thread.links
         finally:
             self._thread.links = None
+
+
+def differs_in_test_mode(function: Any) -> bool:
+    """Not dropout with a ratio of 0, nor normalisation that keeps no statistics for test mode."""
+    function = getattr(function, "_function", function)
+    return (
+        type(function).__name__ in _TRAIN_MODE_FUNCTIONS
+        and chainer.config.train
+        and getattr(function, "dropout_ratio", 1) != 0
+        and getattr(function, "running_mean", 1) is not None
+    )
 
 
 def _file_behind(given: Any) -> Any:

@@ -100,6 +100,7 @@ class _LearningListener(Listener):
             if isinstance(each, Evaluator) and TRAINING.isdisjoint(words_of(name))
             for iterator in internals.iterators_of(each)[:1]
         }
+        self._inspection.checks[Overlap].evaluator_count = len(self._iterators)
         self._main = internals.iterators_of(trainer.updater)[:1]
         self._taps = Taps(trainer)
         self._taps.backward(self._backward, with_grad=False)

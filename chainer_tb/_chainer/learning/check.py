@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, NamedTuple, Sequence
+import inspect
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 import chainer
 import numpy as np
@@ -35,7 +36,7 @@ class Progress(NamedTuple):
 
 
 class Check:
-    """It hears only of the updates that are traced, and must keep none of their arrays.
+    """It is told of the updates that are traced, and must keep none of their arrays.
 
     Attributes:
         name: For `ignore`.
@@ -63,6 +64,9 @@ class Check:
     def after_update(self, name: str, optimizer: Any) -> None:
         pass
 
+    def after_any_update(self, name: str, optimizer: Any) -> None:
+        """Called for every update, traced or not, so it must be quick."""
+
     def findings(self, progress: Progress) -> Iterable[Finding]:
         """Called after each traced update, and at the end. It may repeat itself."""
         return ()
@@ -74,6 +78,24 @@ def sample_of(given: Any) -> Array:
     with arrays.reducing(array):
         stride = (array.size // _SAMPLE) | 1  # An odd one does not keep to one column.
         return np.array(arrays.to_host(array.ravel()[::stride]))
+
+
+def checksum_of(*given: Any) -> int:
+    """Of samples of these arrays or Variables."""
+    return hash(b"".join(sample_of(each).tobytes() for each in given))
+
+
+def functions_of(thing: Any) -> Iterator[Any]:
+    """The Python functions that it is, that it has as methods or that it holds in attributes."""
+    members = [thing, *getattr(thing, "__dict__", {}).values()]
+    members += (each for kind in type(thing).__mro__ for each in vars(kind).values())
+    listed = (one for each in members for one in (each if type(each) is list else [each]))
+    return filter(inspect.isfunction, listed)
+
+
+def is_the_scripts(thing: Any) -> bool:
+    """Whether a function or an object is neither Chainer's nor ours."""
+    return str(getattr(thing, "__module__", "")).partition(".")[0] not in ("chainer", "chainer_tb")
 
 
 def gradient_in(parameter: chainer.Parameter) -> Any:

@@ -12,8 +12,8 @@ from chainer.training.extensions import Evaluator
 from ..._base.tag_words import TRAINING, words_of
 from ..._view.reading.metrics import metrics_among
 from ..compat import internals
-from ..compat.script_hooks import TRAIN_MODE_FUNCTIONS
 from ..tracing.hook import Hook
+from .check import is_the_scripts
 from .update_trace import UpdateTrace, with_ancestors
 
 _TRACED_TURNS = 2
@@ -33,7 +33,11 @@ class ExtensionWatch:
         #: The turn has made a backward pass, so it trains or attacks.
         self.has_backward_pass = False
         extensions = internals.extensions_of(trainer)
-        self._wanted = {name for name, each in extensions.items() if _may_evaluate(each)}
+        self._wanted = {
+            name
+            for name, each in extensions.items()
+            if isinstance(each, Evaluator) or is_the_scripts(each)
+        }
         for name in extensions if self._wanted else ():
             internals.watch_trigger(trainer, name, self, partial(self._take_turn, name))
 
@@ -55,7 +59,7 @@ class ExtensionWatch:
         if trace.calls and (metrics or is_printed) and not self.has_backward_pass:
             # Without one of Chainer's scores, NumPy has made the metric from the last output.
             behind = with_ancestors(scores or trace.calls[-1:])
-            found = next((each for each in behind if each.name in TRAIN_MODE_FUNCTIONS), None)
+            found = next((each for each in behind if each.differs_in_test_mode), None)
             self._note(name, f"{found.name}{found.at_line}" if found else "")
 
     def stop(self) -> None:
@@ -74,8 +78,3 @@ class ExtensionWatch:
             )
             self._turn[2].start()
         return is_due
-
-
-def _may_evaluate(extension: Any) -> bool:
-    package = str(getattr(extension, "__module__", "")).partition(".")[0]
-    return isinstance(extension, Evaluator) or package not in ("chainer", "chainer_tb")

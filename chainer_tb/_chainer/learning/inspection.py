@@ -14,7 +14,7 @@ from ..tracing.hook import NO_CHAINERX, Hook
 from .check import Check, Progress
 from .checks.activations import AppliedTwice, DeadUnits, EqualUnits
 from .checks.data import ConstantInputs, ConstantLabels, SortedLabels
-from .checks.gradients import ClearedEarly, NeverCleared, NoUpdate
+from .checks.gradients import ClearedEarly, NeverCleared, NoBackward, NoUpdate
 from .checks.modes import TestMode, TrainMode
 from .checks.overlap import Overlap
 from .checks.rates import LostUpdates
@@ -28,6 +28,7 @@ CHECKS: tuple[type[Check], ...] = (
     NoGradient,
     NeverCleared,
     ClearedEarly,
+    NoBackward,
     NoUpdate,
     LostUpdates,
     UnknownSetting,
@@ -70,6 +71,11 @@ class Inspection:
         self._trace: tuple[UpdateTrace, Hook] | None = None
         self._backward: BackwardPass | None = None
         self._trace_at, self._trace_until = 16, 0
+        self._told_always = [
+            each
+            for each in self.checks.values()
+            if type(each).after_any_update is not Check.after_any_update
+        ]
         self._begin_trace()
 
     def before_backward(self, roots: Sequence[Any]) -> None:
@@ -87,28 +93,17 @@ class Inspection:
                 self.judge()
 
     def before_update(self, name: str, optimizer: Any) -> None:
-        self.checks[NoUpdate].note_any_update(name)
         if self._trace is not None:
             self.safely(self._tell, "before_update", name, optimizer)
 
     def after_update(self, name: str, optimizer: Any) -> None:
         self.updates += 1
+        is_wanted = self._tell_of_any_update(name, optimizer)
         if self._trace is not None:
             self.safely(self._tell, "after_update", name, optimizer)
             self.judge()
-        count = (
-            len(self._get_optimizers()) if self._trace or self.updates + 1 >= self._trace_at else 0
-        )
-        if self.updates + 1 >= self._trace_at:
-            self._trace_until = self._trace_at + 2 * (count - 1)
-            self._trace_at += min(self._trace_at, _MAX_GAP)
-        if count:
-            is_due = self.updates < max(_FIRST * count, self._trace_until)
-            # One forward pass may serve several optimizers, so their trace is not cut in between.
-            if count == 1 or not is_due or self.updates % count == 0:
-                self._end_trace()
-            if is_due or any(each.wants_more for each in self.checks.values()):
-                self._begin_trace()
+        if is_wanted or self._trace is not None or self.updates + 1 >= self._trace_at:
+            self._plan_next_trace()
 
     def judge(self, is_final: bool = False) -> None:
         progress = Progress(self.updates, self._passes, self._get_epochs(), is_final)
@@ -125,7 +120,7 @@ class Inspection:
 
     def cancel(self) -> None:
         self._end_trace()
-        self.is_over = True
+        self.is_over, self._told_always = True, []
 
     def changed_page(self) -> Text | None:
         has_changed, self._has_changed = self._has_changed, False
@@ -142,6 +137,29 @@ class Inspection:
         except Exception as error:
             self._give_up(f"the checks failed with {error!r}")
             return None
+
+    def _tell_of_any_update(self, name: str, optimizer: Any) -> bool:
+        """Returns whether a check wants the next update traced."""
+        is_wanted = False
+        try:  # `safely` would cost more than they do.
+            for check in self._told_always:
+                check.after_any_update(name, optimizer)
+                is_wanted |= check.wants_more
+        except Exception as error:
+            self._give_up(f"the checks failed with {error!r}")
+        return is_wanted
+
+    def _plan_next_trace(self) -> None:
+        count = max(1, len(self._get_optimizers()))
+        if self.updates + 1 >= self._trace_at:
+            self._trace_until = self._trace_at + 2 * (count - 1)
+            self._trace_at += min(self._trace_at, _MAX_GAP)
+        is_due = self.updates < max(_FIRST * count, self._trace_until)
+        # One forward pass may serve several optimizers, so their trace is not cut in between.
+        if not is_due or self.updates % count == 0:
+            self._end_trace()
+        if is_due or any(each.wants_more for each in self.checks.values()):
+            self._begin_trace()
 
     def _begin_trace(self) -> None:
         if self._trace is None and not self.is_over:

@@ -12,6 +12,7 @@ import chainer
 
 from ..._base import arrays
 from ..compat import frames
+from ..compat.script_hooks import differs_in_test_mode
 from ..loops.call_sites import CallSite, current_site
 from ..tracing.hook import Notes, Observer
 from ..tracing.links import LinkPaths
@@ -22,12 +23,15 @@ _MAX_FUNCTIONS = 50_000
 
 
 class ForwardCall:
-    """One forward function.
+    """One call of a function in a forward pass.
 
     Attributes:
         link: The innermost one that was running.
         parents: The functions that made its inputs.
         raw_inputs: The ids of its other inputs, apart from the parameters.
+        has_state: One of those is a Variable that an earlier update made, as an RNN's state is.
+        is_train_mode: `chainer.config.train` was True.
+        differs_in_test_mode: It is dropout or the like, and it is at work.
     """
 
     def __init__(self, name: str, link: Any, line: tuple[str, int] | None) -> None:
@@ -36,6 +40,7 @@ class ForwardCall:
         self.parents: list[ForwardCall] = []
         self.raw_inputs: list[int] = []
         self.is_train_mode: bool = chainer.config.train
+        self.has_state = self.differs_in_test_mode = False
         self.notes: dict[str, Any] = {}
 
     @property
@@ -48,10 +53,19 @@ class BackwardPass(NamedTuple):
 
     trace: UpdateTrace
     site: CallSite
-    #: The functions whose values went into its loss. It is empty if the trace began after them.
+    #: Those that went into its loss, in their order. It is empty if the trace began after them.
     calls: list[ForwardCall]
     #: The parameters that Chainer's graph leads to, by id.
     reached: dict[int, chainer.Parameter]
+
+    def trained_layers(self) -> list[ForwardCall]:
+        """The calls with a parameter that gets a gradient and has an optimizer."""
+        trained = {key for key, each in self.reached.items() if each.update_rule is not None}
+        return [each for each in self.calls if not trained.isdisjoint(map(id, each.parameters))]
+
+    def before_trained_layers(self) -> set[ForwardCall]:
+        """The calls whose results go into one of those."""
+        return set(with_ancestors(p for each in self.trained_layers() for p in each.parents))
 
 
 class UpdateTrace(Observer):
@@ -69,11 +83,10 @@ class UpdateTrace(Observer):
     def after_forward(self, function: Any, application: frames.Application) -> None:
         if len(self.calls) >= _MAX_FUNCTIONS:
             return
-        (given, outputs), (links, line) = (
-            application.arrays(),
-            application.links_and_line(lambda link: True),
-        )
+        given, outputs = application.arrays()
+        links, line = application.links_and_line(lambda link: True)
         call = ForwardCall(frames.function_name(function), links[0] if links else None, line)
+        call.differs_in_test_mode = differs_in_test_mode(function)
         inputs = list(map(arrays.raw_array_of, given))
         for each, array in zip(given, inputs):
             creator = self._creators.get(array) or self._creators.get(getattr(array, "base", None))
@@ -81,6 +94,7 @@ class UpdateTrace(Observer):
                 call.parameters.append(each)
             elif creator is None:
                 call.raw_inputs.append(id(array))
+                call.has_state |= getattr(each, "rank", 0) > 0
             else:
                 call.parents.append(creator)
         for array in outputs:
@@ -97,7 +111,8 @@ class UpdateTrace(Observer):
         nodes = (node for function in functions_behind(roots) for node in function.inputs)
         variables = map(frames.variable_of, nodes)
         reached = {id(each): each for each in variables if isinstance(each, chainer.Parameter)}
-        return BackwardPass(self, current_site(), with_ancestors(creators), reached)
+        behind = set(with_ancestors(creators))
+        return BackwardPass(self, current_site(), [e for e in self.calls if e in behind], reached)
 
     def name_links(self) -> None:
         """A loop's models get their names only at its first backward pass."""
@@ -112,7 +127,7 @@ class UpdateTrace(Observer):
 
 def with_ancestors(last: Iterable[ForwardCall]) -> list[ForwardCall]:
     """The nearest come first."""
-    found = list(last)
+    found = list(dict.fromkeys(last))
     seen = set(found)
     for each in found:
         new = [parent for parent in dict.fromkeys(each.parents) if parent not in seen]

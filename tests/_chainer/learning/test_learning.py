@@ -64,7 +64,7 @@ def test_the_page_lists_what_was_checked_and_what_was_not(out):
     run(SOUND["a_perceptual_loss"], out)
     rows = dict(re.findall("<tr><td>(\\w+)</td>.*?</td><td><code>(.*?)<", page(out)))
     assert rows["never_cleared"] == rows["no_gradient"] == "not found"
-    assert rows["train_mode"] == "not checked: no evaluation was seen" and len(rows) == 16
+    assert rows["train_mode"] == "not checked: no evaluation was seen" and len(rows) == 17
     assert chainer_tb.compare(out, "elapsed_time").iloc[0]["detail"] == ""
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 from typing import Any, Iterable
 
-from ..check import Check, Finding, Progress, gradient_in, has_gradient, is_trained, sample_of
+import chainer
+
+from ..check import Check, Finding, Progress, checksum_of, gradient_in, has_gradient, is_trained
 from ..update_trace import BackwardPass
 
 #: So many updates must show a fault, and none may be free of it.
@@ -73,6 +75,8 @@ class ClearedEarly(_PerUpdateCheck):
         super().__init__()
         #: By the id of a parameter: the site of its last pass, and a checksum of what that left.
         self._left: dict[int, tuple[object, int]] = {}
+        #: By the id of a parameter: a checksum of its values at that pass.
+        self._weights: dict[int, int] = {}
         #: Those whose gradient was cleared between two passes from one site.
         self._lost: set[int] = set()
         self._facts: dict[str, str] = {}
@@ -85,7 +89,10 @@ class ClearedEarly(_PerUpdateCheck):
             own = [p for p in optimizer.target.params() if id(p) in backward.reached]
             for probe in sorted(filter(is_trained, own), key=lambda each: each.size)[:2]:
                 site, _ = self._left.get(id(probe), (None, 0))
-                if site is not backward.site:
+                before, now = self._weights.get(id(probe)), checksum_of(probe)
+                self._weights[id(probe)] = now
+                # A script that has moved the weights itself has used the gradient.
+                if site is not backward.site or before != now:
                     self._lost.discard(id(probe))
                 elif not has_gradient(probe):
                     self._lost.add(id(probe))
@@ -96,14 +103,14 @@ class ClearedEarly(_PerUpdateCheck):
         for probe in probes:
             self._left.pop(id(probe), None)
             if has_gradient(probe):
-                self._left[id(probe)] = backward.site, _checksum(probe)
+                self._left[id(probe)] = backward.site, _gradient_checksum(probe)
 
     def before_update(self, name: str, optimizer: Any) -> None:
         probes = [each for each in optimizer.target.params() if id(each) in self._left]
         if probes and not any(map(has_gradient, optimizer.target.params())):
             self._facts[name] = "The gradients of {} are cleared between backward() and update()"
         elif probes and all(
-            id(p) in self._lost and self._left[id(p)][1] == _checksum(p) for p in probes
+            id(p) in self._lost and self._left[id(p)][1] == _gradient_checksum(p) for p in probes
         ):
             self._facts[name] = "The gradients of {} are cleared between the batches of one update"
 
@@ -118,6 +125,33 @@ class ClearedEarly(_PerUpdateCheck):
         for name, fact in self._established(progress):
             fix = "Call cleargrads() once for each update, before its first backward()."
             yield Finding([name], f"{fact}, so they are lost.", fix)
+
+
+class NoBackward(_PerUpdateCheck):
+    """A script may set the gradients itself."""
+
+    name, about = "no_backward", "A missing backward"
+    obstacle = "no update was traced"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._has_passes = self._has_gradient = False
+
+    def before_backward(self, backward: BackwardPass) -> None:
+        self._has_passes = True
+
+    def before_update(self, name: str, optimizer: Any) -> None:
+        self._has_gradient = self._has_passes or any(map(has_gradient, optimizer.target.params()))
+
+    def after_update(self, name: str, optimizer: Any) -> None:
+        is_faulty = isinstance(optimizer, chainer.GradientMethod) and not (
+            self._has_passes or self._has_gradient
+        )
+        self._count(name, "The updates of {} have had no gradient." * is_faulty)
+
+    def findings(self, progress: Progress) -> Iterable[Finding]:
+        for name, fact in self._established(progress) if not progress.passes else ():
+            yield Finding([name], fact, "Call backward() on the loss before update().")
 
 
 class NoUpdate(Check):
@@ -137,12 +171,12 @@ class NoUpdate(Check):
         for name, optimizer in backward.trace.optimizers.items():
             parameters = () if name in self._busy else optimizer.target.params()
             own = [p for p in parameters if id(p) in backward.reached and is_trained(p)]
-            checksum = hash(b"".join(sample_of(each).tobytes() for each in own))
+            checksum = checksum_of(*own)
             if own and self._idle.setdefault(name, checksum) != checksum:
                 self._busy.add(name)  # The script has its own rule.
             self._cleared[name] += bool(own) and not any(map(has_gradient, own))
 
-    def note_any_update(self, name: str) -> None:
+    def after_any_update(self, name: str, optimizer: Any) -> None:
         self._busy.add(name)
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
@@ -155,6 +189,6 @@ class NoUpdate(Check):
                 yield Finding([name], fact, "Call its update() after backward().")
 
 
-def _checksum(parameter: Any) -> int:
+def _gradient_checksum(parameter: Any) -> int:
     gradient = gradient_in(parameter)
-    return 0 if gradient is None else hash(sample_of(gradient).tobytes())
+    return 0 if gradient is None else checksum_of(gradient)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any, Iterable
 
 import chainer
 
-from ...compat.script_hooks import TRAIN_MODE_FUNCTIONS
-from ..check import Check, Finding, Progress
+from ..check import Check, Finding, Progress, functions_of, is_the_scripts
 from ..update_trace import BackwardPass
 
 
@@ -39,16 +37,25 @@ class TestMode(Check):
     """A frozen part may run in test mode on purpose. So all of the update must."""
 
     name, about = "test_mode", "Test mode left on during training"
+    _MAX_SWITCHES = 8
 
     def __init__(self) -> None:
         self._functions: set[str] = set()
-        self._count = 0
+        self._count, self._was_training, self._switches = 0, True, 0
+
+    def after_any_update(self, name: str, optimizer: Any) -> None:
+        """An evaluation may leave test mode on at any time. Some scripts switch all the time."""
+        is_training = chainer.config.train
+        if self._was_training and not is_training and self._switches < self._MAX_SWITCHES:
+            self.wants_more, self._switches = True, self._switches + 1
+        self._was_training = is_training
 
     def before_backward(self, backward: BackwardPass) -> None:
+        self.wants_more = False
         if not backward.calls:
             return
         self.obstacle, names = "", {each.name for each in backward.calls}
-        self._functions |= names & TRAIN_MODE_FUNCTIONS
+        self._functions |= {each.name for each in backward.calls if each.differs_in_test_mode}
         if chainer.config.train or any(each.is_train_mode for each in backward.calls):
             self._count = 0
         else:
@@ -68,7 +75,8 @@ class TestMode(Check):
 
 def _calls_dropout(link: Any) -> bool:
     """In test mode, dropout leaves no trace."""
-    members = *vars(type(link)).values(), *vars(link).values()
-    listed = [one for each in members for one in (each if type(each) is list else [each])]
-    functions = filter(inspect.isfunction, listed)
-    return any("dropout" in (each.__name__, *each.__code__.co_names) for each in functions)
+    own = (
+        each for each in functions_of(link) if is_the_scripts(each) or each.__name__ == "dropout"
+    )
+    has_ratio = isinstance(getattr(link, "dropout", None), float) and link.dropout > 0
+    return has_ratio or any("dropout" in (e.__name__, *e.__code__.co_names) for e in own)

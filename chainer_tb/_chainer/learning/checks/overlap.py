@@ -8,6 +8,7 @@ from typing import Any, Iterable
 import numpy as np
 from crc32c import crc32c
 
+from ...._base.tag_words import TEST, VALIDATION
 from ...compat import internals
 from ..check import Check, Finding, Progress
 
@@ -20,7 +21,7 @@ class _Checksums:
 
     def __init__(self, most: int, dataset: Any) -> None:
         self.values, self._most = array.array("L"), most
-        self.is_open = True
+        self.is_open, self.size = True, 0 if dataset is None else len(dataset)
         # Augmentation would hide a repeated example, so we look beneath it where we can.
         plain = internals.beneath_transforms(dataset)
         if plain is not None and len(plain) and _size(plain[0]) >= 8:
@@ -45,10 +46,12 @@ class Overlap(Check):
         self._training: _Checksums | None = None
         self._validation: dict[str, _Checksums] = {}
         self._judged: object = None
+        self.evaluator_count = 1
 
     def note_training(self, iterator: Any, batch: Any) -> bool:
         """Returns whether it wants more."""
         self._training = self._training or _Checksums(_MAX_TRAINING, _dataset_of(iterator))
+        self._training.is_open &= not (batch and _is_index(batch[0]))
         if self._training.is_open:
             self._training.add(batch)
         self._training.is_open &= not getattr(iterator, "is_new_epoch", False)
@@ -60,8 +63,7 @@ class Overlap(Check):
         checksums = self._validation[name]
         if checksums.is_open:
             # Spread over the whole set, since the shared examples may be its last.
-            size = len(_dataset_of(iterator) or ())
-            checksums.add(batch[:: size // _MAX_VALIDATION + 1])
+            checksums.add(batch[:: checksums.size // _MAX_VALIDATION + 1])
         checksums.is_open &= not getattr(iterator, "is_new_epoch", False)
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
@@ -78,20 +80,28 @@ class Overlap(Check):
         by_chance = counts[counts > 1].sum() / len(known)
         shared = {n: np.isin(e.values, unique) for n, e in self._validation.items() if e.values}
         self.obstacle = "" if shared else self.obstacle
-        has_held_out = any(not each.all() for each in shared.values()) and len(shared) > 1
         for name, each in shared.items():
             is_clear = each.sum() >= 5 and each.mean() > 0.02 + 5 * by_chance
-            if is_clear and not (
-                has_held_out and each.mean() >= 0.99 * _share_seen(training, progress)
-            ):
-                fact = f"{each.sum()} of {len(each)} examples that were checked in {{}} are also "
+            # Of a training set that is still being read, only a part is known.
+            known_share = 0.9 * min(1.0, progress.epochs or 1.0) if training.is_open else 1.0
+            is_whole = each.mean() >= 0.99 * known_share
+            if is_clear and not (is_whole and self._may_score_training_set(name, training)):
+                fact = "At least " * (len(known) < training.size and not each.all())
+                fact += f"{each.sum()} of {len(each)} examples that were checked in {{}} are also "
                 fact += "in the training set."
                 yield Finding([name], fact, "Split the data so that validation gets its own.")
 
+    def _may_score_training_set(self, name: str, training: _Checksums) -> bool:
+        """One of several Evaluators may be meant to, unless its name says otherwise."""
+        is_named_held_out = name.lower() in VALIDATION | TEST
+        is_same_size = self._validation[name].size == training.size
+        return self.evaluator_count > 1 and (is_same_size or not is_named_held_out)
 
-def _share_seen(training: _Checksums, progress: Progress) -> float:
-    """A second Evaluator may be meant to score the training set, of which we know this much."""
-    return 0.9 * min(1.0, progress.epochs or 1.0) if training.is_open else 1.0
+
+def _is_index(example: Any) -> bool:
+    """It has only a number, and maybe a label, by which the model finds the data."""
+    parts = example if isinstance(example, tuple) else [example]
+    return len(parts) <= 2 and all(isinstance(each, (int, np.integer)) for each in parts)
 
 
 def _dataset_of(iterator: Any) -> Any:

@@ -19,6 +19,8 @@ _MAX_SAMPLED = 8
 class _History:
     """Of one optimizer, at the updates that were traced."""
 
+    #: The settings of its parameter with the highest rate.
+    settings: Any = None
     setting: str = ""
     rate: float = 0.0
     peak: float = 0.0
@@ -45,25 +47,28 @@ class LostUpdates(Check):
         own = [each for each in own if each.ndim > 1] or own
         self._before = [(p, sample_of(p)) for p in own[:: len(own) // _MAX_SAMPLED + 1]]
 
+    def after_any_update(self, name: str, optimizer: Any) -> None:
+        """A cyclic rate may be zero in just the updates that are traced."""
+        history = self._histories.get(name)
+        if history and history.is_still and _rate_in(history.settings)[1] > history.rate:
+            history.is_still, history.still_since = False, None
+
     def after_update(self, name: str, optimizer: Any) -> None:
-        lost = whole = 0.0
         sampled, self._before = self._before, []
-        for parameter, before in sampled:
-            gradient = gradient_in(parameter)
-            if gradient is not None:
-                sizes = np.abs(sample_of(gradient), dtype=np.float64)
-                lost, whole = (
-                    lost + sizes[sample_of(parameter) == before].sum(),
-                    whole + sizes.sum(),
-                )
-        setting, rate = _rate_of(optimizer)
-        if not (0 < whole < np.inf and setting):
-            return
-        self.obstacle, history = "", self._histories.setdefault(name, _History())
-        rules = [p.update_rule for p, before in sampled if before.dtype == np.float16]
-        history.is_half = any(not getattr(each, "_use_fp32_update", False) for each in rules)
+        rules = [each.update_rule for each in optimizer.target.params() if is_trained(each)]
+        settings = max((each.hyperparam for each in rules), key=_rate_in, default=None)
+        setting, rate = _rate_in(settings)
+        history = self._histories.get(name) or _History()
         is_tiny = rate <= max(1e-9, 1e-5 * history.peak)
-        history.is_still = lost > 0.9 * whole if is_tiny else history.is_half and lost > 0.6 * whole
+        # Momentum goes on to move the last digits, long after the rate has gone.
+        lost = _share_lost(sampled, 1e-5 if is_tiny else 0.0)
+        if lost is None or not setting:
+            return
+        self.obstacle, self._histories[name] = "", history
+        halves = [p.update_rule for p, before in sampled if before.dtype == np.float16]
+        history.is_half = any(not getattr(each, "_use_fp32_update", False) for each in halves)
+        history.is_still = lost > 0.9 if is_tiny else history.is_half and lost > 0.6
+        history.settings = settings
         history.has_moved |= not history.is_still
         if not history.is_still or rate > history.rate:
             history.still_since = None
@@ -77,13 +82,23 @@ class LostUpdates(Check):
                 yield _finding(name, history)
 
 
-def _rate_of(optimizer: Any) -> tuple[str, float]:
-    """Adam's `lr` follows from its `alpha`."""
-    settings = optimizer.hyperparam.get_dict() if hasattr(optimizer, "hyperparam") else {}
-    if "lr" in settings:
-        return "lr", abs(float(settings["lr"]))
-    if "alpha" in settings:
-        return "alpha", abs(float(settings["alpha"] * settings.get("eta", 1)))
+def _share_lost(sampled: list[tuple[Any, Any]], tolerance: float) -> float | None:
+    """The share of the gradient that is on weights that have not changed. None without one."""
+    lost = whole = 0.0
+    for parameter, before in sampled:
+        gradient = gradient_in(parameter)
+        if gradient is not None:
+            sizes = np.abs(sample_of(gradient), dtype=np.float64)
+            lost += sizes[np.abs(sample_of(parameter) - before) <= tolerance * np.abs(before)].sum()
+            whole += sizes.sum()
+    return lost / whole if 0 < whole < np.inf else None
+
+
+def _rate_in(settings: Any) -> tuple[str, float]:
+    """The name and the value of the learning rate. Adam's is its `alpha`."""
+    for name in "lr", "alpha":
+        if hasattr(settings, name):
+            return name, abs(float(getattr(settings, name) * getattr(settings, "eta", 1)))
     return "", 0.0
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any, Iterable
 
 from chainer.training import Trainer
 
 from ...compat import internals
-from ..check import Check, Finding, Progress
+from ..check import Check, Finding, Progress, functions_of, is_the_scripts
 
 
 class UnknownSetting(Check):
@@ -22,7 +21,9 @@ class UnknownSetting(Check):
         """Call it before the shifts are initialised, since they then add the attribute."""
         self.obstacle = ""
         for name, setting, optimizer in internals.shifts_of(trainer):
-            readers = trainer.updater, *internals.hooks_of(optimizer).values()
+            hooks, extensions = internals.hooks_of(optimizer), internals.extensions_of(trainer)
+            links = optimizer.target.links()
+            readers = trainer.updater, optimizer, *hooks.values(), *extensions.values(), *links
             if not hasattr(optimizer, setting) and not any(_reads(e, setting) for e in readers):
                 known = ", ".join(optimizer.hyperparam.get_dict())
                 fact = f"{{}} changes {setting!r}, which {type(optimizer).__name__} does not have."
@@ -34,6 +35,5 @@ class UnknownSetting(Check):
 
 def _reads(thing: Any, attribute: str) -> bool:
     """A script may keep a schedule of its own on the optimizer."""
-    members = (each for kind in type(thing).__mro__ for each in vars(kind).values())
-    functions = filter(inspect.isfunction, (thing, *members))
-    return any(attribute in each.__code__.co_names for each in functions)
+    own = (each for each in functions_of(thing) if is_the_scripts(each))
+    return any(attribute in each.__code__.co_names for each in own)
