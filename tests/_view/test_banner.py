@@ -11,7 +11,7 @@ import chainer_tb
 import numpy as np
 import pytest
 
-from tests._chainer.learning.runs import FAULTY
+from tests._chainer.learning.faulty_runs import FAULTY
 from tests._chainer.learning.test_learning import run
 from tests.support.board import Board, eventually
 from tests.support.browser import browser_for, pictured, shows, tab

@@ -250,7 +250,7 @@ def test_a_reported_array_is_copied_on_its_device(out):
     assert [value.histo.max for _, value in values(out / "tb", "ones")] == [1, 1]
 
 
-def test_learning_report_finds_a_fault_and_transfers_only_in_its_looks(out):
+def test_learning_report_finds_a_fault_and_transfers_only_in_traced_updates(out):
     with caught() as messages:
         counts = transfers_by_iteration(
             out, chainer_tb.LearningReport(), hook=lambda h: h.array, stop=24

@@ -8,7 +8,8 @@ import chainer
 import numpy as np
 import pytest
 
-from tests._chainer.learning.runs import FAULTY, SOUND
+from tests._chainer.learning.faulty_runs import FAULTY
+from tests._chainer.learning.sound_runs import SOUND
 from tests.support.children import ROOT
 from tests.support.events import steps, values
 from tests.support.manual import PRELUDE, samples
