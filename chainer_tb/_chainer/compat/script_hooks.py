@@ -116,22 +116,25 @@ class ScriptHooks:
         )
 
         def apply(function: Any, inputs: Any) -> Any:
+            if thread.is_in_backward:
+                return original(function, inputs)
+            inner = getattr(function, "_function", function)  # An old-style one has an adapter.
+            kind = type(inner)
+            is_loss, may_differ = describe(kind)
+            if may_differ and differs_in_test_mode(inner):
+                thread.in_train_mode = kind.__name__
             outputs = original(function, inputs)
-            if thread.is_in_backward or not outputs:
+            if not outputs:
                 return outputs
-            function = getattr(function, "_function", function)  # An old-style one has an adapter.
-            kind, output = type(function), outputs[0]
-            is_loss, is_of_train_mode = describe(kind)
+            output = outputs[0]
             is_layer = len(inputs) > 1 and type(inputs[1]) is parameter_type
             if is_layer:
                 thread.parameter, thread.layer = weakref.ref(inputs[1]), weakref.ref(output._node)
                 if thread.in_train_mode and not chainer.config.train:
                     thread.in_train_mode = ""
-            if is_of_train_mode and differs_in_test_mode(function):
-                thread.in_train_mode = kind.__name__
             is_result = is_loss or getattr(output._data[0], "ndim", 1) == 0
             if is_result and _has_graph(output):
-                self._listener.on_result(function, inputs, output, thread)
+                self._listener.on_result(inner, inputs, output, thread)
             thread.functions = 0 if is_layer or is_result else hash((thread.functions, kind))
             return outputs
 
@@ -231,7 +234,10 @@ class ScriptHooks:
 
 
 def differs_in_test_mode(function: Any) -> bool:
-    """Not dropout with a ratio of 0, nor normalisation that keeps no statistics for test mode."""
+    """Not dropout with a ratio of 0, nor normalisation that keeps no statistics for test mode.
+
+    Ask before it runs, since Chainer 4 then makes statistics in any case.
+    """
     function = getattr(function, "_function", function)
     return (
         type(function).__name__ in _TRAIN_MODE_FUNCTIONS

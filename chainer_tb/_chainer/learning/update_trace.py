@@ -76,9 +76,12 @@ class UpdateTrace(Observer):
     ) -> None:
         self.calls: list[ForwardCall] = []
         self._get_optimizers, self._on_forward = get_optimizers, on_forward
-        self._creators = Notes()
+        self._creators, self._differs = Notes(), False
         self.optimizers: Mapping[str, Any] = {}
         self.paths = LinkPaths({})
+
+    def before_forward(self, function: Any) -> None:
+        self._differs = differs_in_test_mode(function)
 
     def after_forward(self, function: Any, application: frames.Application) -> None:
         if len(self.calls) >= _MAX_FUNCTIONS:
@@ -86,7 +89,7 @@ class UpdateTrace(Observer):
         given, outputs = application.arrays()
         links, line = application.links_and_line(lambda link: True)
         call = ForwardCall(frames.function_name(function), links[0] if links else None, line)
-        call.differs_in_test_mode = differs_in_test_mode(function)
+        call.differs_in_test_mode = self._differs
         inputs = list(map(arrays.raw_array_of, given))
         for each, array in zip(given, inputs):
             creator = self._creators.get(array) or self._creators.get(getattr(array, "base", None))
