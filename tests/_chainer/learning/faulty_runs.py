@@ -13,6 +13,7 @@ from tests._chainer.learning.parts import (
     build,
     cnn,
     convolve,
+    evaluate,
     every_20,
     gan,
     normalised,
@@ -198,11 +199,11 @@ def labels_from_a_text_that_is_always_true(out):
     return build(out, cnn(), data=(images, np.int32([bool(str(each)) for each in labels])))
 
 
-@faulty("^main/predictor/out gets its examples sorted by class: .*shuffle")
+@faulty("^main/predictor gets its examples sorted by class: .*shuffle")
 def many_small_classes_in_order(out):
     images, labels = pictures(classes=12)
     data = images[labels.argsort()], np.sort(labels)
-    return build(out, cnn(out=L.Linear(32, 12)), data=data, shuffle=False)
+    return build(out, L.Linear(36, 12), data=data, shuffle=False)
 
 
 @faulty("^40 of 120 examples that were checked in validation are also in the training set")
@@ -213,3 +214,135 @@ def a_leak_beneath_augmentation(out):
     images, labels = pictures(560)
     data = TransformDataset(TupleDataset(images[:480], labels[:480]), jitter)
     return build(out, cnn(), data=data, held_out=(images[440:], labels[440:]))
+
+
+def cut_after_first(net, x):
+    return net.out(net.second(net.first(x).array))
+
+
+@faulty("^No gradient reaches main/predictor/first, since")
+def a_cut_in_a_model_that_is_filled_from_one_uniform(out):
+    net = cnn(cut_after_first)
+    for parameter in net.params():
+        parameter.array[...] = np.random.uniform(-0.1, 0.1, parameter.shape)
+    return build(out, net)
+
+
+@faulty("^No gradient reaches main/predictor/first, since")
+def a_cut_after_weights_that_the_script_drew(out):
+    net = cnn(cut_after_first)
+    net.first.W.array[...] = np.random.normal(0, 0.02, net.first.W.shape)
+    return build(out, net)
+
+
+@faulty("^No gradient reaches main/down, since")
+def a_code_that_is_sampled_in_numpy(out):
+    def function(net, x, _):
+        code = net.down(x).array + np.random.rand(len(x), 5).astype(np.float32)
+        return F.mean_squared_error(net.up(code).reshape(x.shape), x)
+
+    return build(out, Model(function, down=L.Linear(36, 5), up=L.Linear(5, 36)), has_loss=True)
+
+
+@faulty("reaches main/predictor/out, which the script made outside init_scope")
+def an_orthogonal_layer_with_no_bias_outside_init_scope(out):
+    net = cnn(out=None)
+    net.out = L.Linear(32, 4, nobias=True, initialW=chainer.initializers.Orthogonal())
+    return build(out, net)
+
+
+@faulty("reaches main/predictor/offset, which the script made outside init_scope")
+def a_parameter_of_zeros_outside_init_scope(out):
+    net = cnn(lambda net, x: convolve(net, F.bias(x, net.offset)))
+    net.offset = chainer.Parameter(np.zeros((1, 6, 6), np.float32))
+    return build(out, net)
+
+
+@faulty(r"^The updates of main have had no gradient. Call backward\(\)")
+def backward_is_never_called(out):
+    def update(model, optimizer, x, t):
+        model.cleargrads()
+        model(x, t)
+        optimizer.update()
+
+    return build(out, cnn(), update=update)
+
+
+@faulty("^The lr of main has fallen from 0.1 to")
+def a_rate_that_decays_faster_than_the_momentum(out):
+    shift = extensions.ExponentialShift("lr", 0.5)
+    return build(out, cnn(), shift, optimizer=optimizers.MomentumSGD(0.1), stop=190)
+
+
+@faulty("^The Softmax in main/predictor .* goes into SoftmaxCrossEntropy")
+def dropout_after_a_softmax(out):
+    return build(out, cnn(lambda net, x: F.dropout(F.softmax(convolve(net, x)), 0.2)))
+
+
+@faulty("^The Sigmoid in main/predictor .* goes into SoftmaxCrossEntropy")
+def a_sigmoid_before_a_softmax_loss(out):
+    return build(out, cnn(lambda net, x: F.sigmoid(convolve(net, x))))
+
+
+@faulty("^8 of the 8 ReLUs after main/predictor/first were zero")
+def clipped_relus_that_are_dead_after_pooling(out):
+    def function(net, x):
+        return net.out(F.clipped_relu(F.max_pooling_2d(net.first(x), 2), 6.0))
+
+    return build(out, cnn(function, first=L.Convolution2D(1, 8, 3, initial_bias=-9), second=None))
+
+
+@faulty("^The units of main/predictor/first have equal weights")
+def equal_channels_whose_rounding_adam_scales_up(out):
+    equal = {"first": L.Convolution2D(1, 6, 3, initialW=0.1), "out": L.Linear(96, 4, initialW=0.1)}
+    return build(out, Model(lambda net, x: net.out(F.tanh(net.first(x))), **equal))
+
+
+@faulty("^chainer.config.train is False during training")
+def left_in_test_mode_after_the_last_planned_trace(out):
+    def turn(is_on):
+        return lambda *_: setattr(chainer.config, "train", is_on)
+
+    extension = training.make_extension((40, "iteration"), finalizer=turn(True))(turn(False))
+    return build(out, normalised(), extension, stop=50)
+
+
+@faulty("^The input of main/predictor/first was the same")
+def blank_pictures_before_a_skip_connection(out):
+    def function(net, x):
+        h = net.first(x)
+        return net.out(h + net.second(F.tanh(h)))
+
+    net = cnn(function, second=L.Convolution2D(6, 6, 1), out=L.Linear(96, 4))
+    images, labels = pictures()
+    return build(out, net, data=(images * 0 + 1, labels))
+
+
+@faulty("^All .* labels that main/out has seen are 0.5")
+def a_constant_target_of_a_regression(out):
+    net = Model(lambda net, x, t: F.mean_squared_error(net.out(x), t), out=L.Linear(36, 1))
+    return build(out, net, data=(pictures()[0], np.full((480, 1), 0.5, np.float32)), has_loss=True)
+
+
+def in_order_of_class(out, batch):
+    images, labels = pictures(200, classes=8)
+    data = images[labels.argsort()], np.sort(labels)
+    return build(out, L.Linear(36, 8), data=data, shuffle=False, batch=batch)
+
+
+@faulty("gets its examples sorted by class")
+def sorted_classes_one_example_at_a_time(out):
+    return in_order_of_class(out, batch=1)
+
+
+@faulty("gets its examples sorted by class")
+def sorted_classes_that_are_smaller_than_a_batch(out):
+    return in_order_of_class(out, batch=40)
+
+
+@faulty("^80 of 80 examples that were checked in validation are also")
+def a_leak_beside_a_clean_test_set(out):
+    trainer = build(out, cnn(), data=TransformDataset(TupleDataset(*pictures()), tuple))
+    evaluate(trainer, "test", pictures(80, 1))
+    evaluate(trainer, "validation", [each[:80] for each in pictures()])
+    return trainer

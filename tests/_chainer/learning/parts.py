@@ -74,7 +74,9 @@ def build(out, net, *more, data=None, held_out=None, optimizer=None, update=None
     named = options.get("named") or {"main": (optimizer or optimizers.Adam(0.01)).setup(model)}
     data = pictures() if data is None else data
     data = TupleDataset(*data) if isinstance(data, tuple) else data
-    batches = chainer.iterators.SerialIterator(data, 16, shuffle=options.get("shuffle", True))
+    batches = chainer.iterators.SerialIterator(
+        data, options.get("batch", 16), shuffle=options.get("shuffle", True)
+    )
 
     class Updater(training.StandardUpdater):
         def update_core(self):
@@ -86,13 +88,16 @@ def build(out, net, *more, data=None, held_out=None, optimizer=None, update=None
         Updater(batches, named), (options.get("stop", 70), "iteration"), str(out)
     )
     if held_out is not None:
-        batches_held_out = chainer.iterators.SerialIterator(
-            TupleDataset(*held_out), 40, False, False
-        )
-        trainer.extend(extensions.Evaluator(batches_held_out, model), trigger=EVERY)
+        evaluate(trainer, "validation", held_out)
     for each in (extensions.LogReport(trigger=EVERY, log_name=None), *more):
         trainer.extend(each)
     return trainer
+
+
+def evaluate(trainer, name, data):
+    batches = chainer.iterators.SerialIterator(TupleDataset(*data), 40, False, False)
+    model = trainer.updater.get_optimizer("main").target
+    trainer.extend(extensions.Evaluator(batches, model), name, EVERY)
 
 
 def every_20(name, function, finalizer=None):
