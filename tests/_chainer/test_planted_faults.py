@@ -200,7 +200,7 @@ def a_loss_with_the_wrong_sign(site):
 
 @fault(NON_FINITE, "^The hooks of the optimizer main made the weights grow.*WeightDecay")
 def a_decay_with_the_wrong_sign(site):
-    site.optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(-1e4))
+    site.optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(-1e6))
 
 
 @fault(NON_FINITE, "^The hooks of the optimizer main made the weights grow.*planted")
@@ -212,6 +212,24 @@ def a_late_hook_inflates_the_weights(site):
 def a_spoilt_momentum(site):
     rule = site.net.last.b.update_rule = chainer.optimizers.MomentumSGD().create_update_rule()
     site.trainer.extend(at(BEGINS, lambda: rule.state["v"].fill(np.nan)))
+
+
+@fault(NON_FINITE, "^The state 'v' of the optimizer main held negative squares, for .*last/b")
+def a_spoilt_second_moment(site):
+    rule = site.net.last.b.update_rule = chainer.optimizers.Adam().create_update_rule()
+    site.trainer.extend(at(BEGINS, lambda: rule.state["v"].fill(-1)))
+
+
+@fault(NON_FINITE, "began to grow .* Check the optimizer's momentum=100000, which is out of range")
+def a_momentum_above_one(site):
+    site.optimizer.momentum = 1e5
+
+
+@fault(
+    NON_FINITE, "^The cause .* not known: the .* began to grow .* hooks on .*last/W: WeightDecay"
+)
+def a_parameters_own_decay_with_the_wrong_sign(site):
+    site.net.last.W.update_rule.add_hook(chainer.optimizer_hooks.WeightDecay(-1e6))
 
 
 @fault(NON_FINITE, "^The cause of the NaN or Inf is not known: .* after the step of the optimizer")
@@ -242,6 +260,27 @@ def test_the_cause_of_a_nan(out, name, kind):
     assert re.search(expected, message), message
     (step,) = steps(out / "tb", "chainer_tb/non_finite")
     assert message.endswith(f" See chainer_tb/non_finite under Text, at iteration {step}.")
+
+
+@pytest.mark.parametrize("clear", ["zerograds", None])
+def test_a_blow_up_is_put_down_to_cleargrads_only_if_that_is_missing(out, clear):
+    class Updater(chainer.training.StandardUpdater):
+        def update_core(self):
+            x, _ = self.converter(self.get_iterator("main").next())
+            clear and net.zerograds()
+            F.mean_squared_error(net(x), x).backward()
+            self.get_optimizer("main").update()
+
+    np.random.seed(0)
+    net = chainer.Sequential(chainer.links.Linear(16, 16), chainer.links.Linear(16, 16))
+    net.cleargrads()
+    optimizer = chainer.optimizers.SGD(5 if clear else 0.5).setup(net)
+    updater = Updater(chainer.iterators.SerialIterator(examples(), 8), optimizer)
+    reports = [extensions.LogReport(), TensorboardReport(), NonFiniteReport()]
+    with caught() as messages:
+        chainer.training.Trainer(updater, (100, "iteration"), str(out), reports).run()
+    (message,) = messages
+    assert ("Lower the learning rate" if clear else "Call cleargrads()") in message
 
 
 class Slow(chainer.FunctionNode):
@@ -306,6 +345,11 @@ def a_slow_evaluator(site, delay):
 @fault(SLOW, "the extension save: .* Give it a rarer trigger")
 def a_slow_extension_after_ours(site, delay):
     site.trainer.extend(lambda _: delay(), "save", (7, "iteration"), priority=-100)
+
+
+@fault(SLOW, "the extension export: .* It has run only once")
+def a_slow_extension_that_runs_once(site, delay):
+    site.trainer.extend(lambda _: [delay() for _ in range(9)], "export", (14, "iteration"))
 
 
 @fault(SLOW, "the trigger of the extension save: .* so make it quicker")

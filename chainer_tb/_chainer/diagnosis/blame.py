@@ -9,7 +9,6 @@ from __future__ import annotations
 import linecache
 import math
 import os
-from numbers import Real
 from typing import NamedTuple, Sequence
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from ..._base import arrays
 from ..._base.masking import mask
 from ..compat import internals
-from . import batches
+from . import batches, update_rules
 from .growth import BlowUp
 from .update_watch import Checkpoint, Moment, UpdateWatch
 from .value_range import Place, Range, Step, describe, worst
@@ -59,7 +58,11 @@ class Blame:
         if blow_up is None or not found.may_be_overflow:
             return found
         # The blow-up is the cause, so the rest is only how it ended.
-        facts = [*blow_up.facts, ("in the end", found.finding), *found.facts]
+        return self._of_blow_up(
+            blow_up, [*blow_up.facts, ("in the end", found.finding), *found.facts]
+        )
+
+    def _of_blow_up(self, blow_up: BlowUp, facts: list[tuple[str, str]]) -> Diagnosis:
         cause = f"The {blow_up.what} began to grow at iteration {blow_up.iteration}"
         if blow_up.outlier:
             cause += ", on a batch with huge values, and ended in NaN or Inf."
@@ -71,11 +74,25 @@ class Blame:
             hooks = ", ".join(internals.hooks_of(self._watch.model.optimizers[blow_up.by_hooks_of]))
             cause = f"The hooks of the optimizer {blow_up.by_hooks_of} made the weights grow"
             return Diagnosis(f"{cause}, up to NaN or Inf.", f"Check its hooks: {hooks}.", facts)
+        pairs = [pair for each in self._watch.model.parameters.values() for pair in each]
+        rules = {path: p.update_rule for path, p in pairs if getattr(p.update_rule, "enabled", 0)}
+        odd = next(filter(None, map(update_rules.setting_out_of_range, rules.values())), "")
+        if odd:
+            advice = f"Check the optimizer's {odd}, which is out of range."
+            return Diagnosis(f"{cause}, and ended in NaN or Inf.", advice, facts)
+        if blow_up.never_cleared:
+            cause += f", and the gradients of {blow_up.never_cleared} were never cleared."
+            return Diagnosis(cause, "Call cleargrads() before backward().", facts)
         if blow_up.has_fallen:
-            cause = (
-                f"The loss fell without bound from iteration {blow_up.iteration}, to NaN or Inf."
+            cause = f"The loss fell without bound from iteration {blow_up.iteration}"
+            return Diagnosis(
+                f"{cause}, to NaN or Inf.", "Check the sign of each of its terms.", facts
             )
-            return Diagnosis(cause, "Check the sign of each of its terms.", facts)
+        hooked = next((path for path, rule in rules.items() if internals.hooks_of(rule)), None)
+        if hooked is not None:
+            hooks = ", ".join(internals.hooks_of(rules[hooked]))
+            advice = f"Check the learning rate, and the hooks on {hooked}: {hooks}."
+            return Diagnosis(f"{_UNKNOWN}: t{cause[1:]}.", advice, facts)
         if not blow_up.has_risen:
             cause = f"{_UNKNOWN}: the weights grew from iteration {blow_up.iteration}, but the loss"
             advice = "Check the optimizer's settings, and any term that rewards large weights."
@@ -209,23 +226,23 @@ class Blame:
         rule, is_half = parameter.update_rule, parameter.dtype == np.float16
         most = size * math.sqrt(parameter.size)  # No value of the gradient was larger.
         settings = rule.hyperparam.get_dict()
-        numbers = {key: float(each) for key, each in settings.items() if isinstance(each, Real)}
+        numbers, odd = update_rules.numbers_in(rule), update_rules.setting_out_of_range(rule)
         facts = [("settings", ", ".join(f"{key}={value}" for key, value in settings.items()))]
         cause = f"The optimizer {name} made NaN or Inf in {path} from finite weights and gradients."
         limit = float(np.finfo(np.float16 if is_half else np.float32).max)
         rate = abs(numbers.get("lr", numbers.get("alpha", 0)))
         if not rate * max(1.0, most) < limit / 1e3:
             return Diagnosis(cause, "Check its learning rate.", facts, True)
-        odd = [key for key, each in numbers.items() if not math.isfinite(each)]
         has_no_eps = numbers.get("eps", 1) < (1e-7 if is_half else 1e-45)
         if odd or has_no_eps:
-            return Diagnosis(cause, f"Check its {', '.join(odd) or 'eps'}.", facts, True)
+            return Diagnosis(cause, f"Check its {odd or 'eps'}.", facts, True)
         # A step cannot spoil its state with a gradient whose square is finite.
-        spoilt = [key for key, each in (rule.state or {}).items() if Range(each).badness]
-        if spoilt and most < math.sqrt(limit):
-            cause = f"The state {spoilt[0]!r} of the optimizer {name} held NaN or Inf, for {path}."
+        spoilt, negative = update_rules.spoilt_state(rule), update_rules.negative_squares(rule)
+        if negative or (spoilt and most < math.sqrt(limit)):
+            what = "negative squares" if negative else "NaN or Inf"
+            cause = f"The state {negative or spoilt!r} of the optimizer {name} held {what}, "
             advice = "Check the optimizer's state that was loaded, and the code that changes it."
-            return Diagnosis(cause, advice, facts)
+            return Diagnosis(f"{cause}for {path}.", advice, facts)
         if self._watch.has_skipped and most < math.sqrt(limit) and internals.is_stock(rule):
             return self._of_weights_outside(path)  # That rule cannot have made it.
         cause = f"{_UNKNOWN}: it was first seen in {path} after the step of the optimizer {name}."

@@ -11,6 +11,8 @@ _ITERATIONS = 1000
 _WEIGHTS, _LARGE = 100, 10
 #: So has a loss that grew by this factor, if the weights at least doubled.
 _LOSS = 1000
+#: Gradients that were not cleared in so many updates in a row are not being accumulated on purpose.
+_STALE = 3
 
 
 class Entry(NamedTuple):
@@ -24,6 +26,8 @@ class Entry(NamedTuple):
     outlier: str = ""
     #: The optimizer whose hooks did more to the weights than the loss did, if any.
     by_hooks_of: str = ""
+    #: An optimizer whose gradients were there before each backward pass, if any.
+    not_cleared: str = ""
 
 
 class BlowUp(NamedTuple):
@@ -33,6 +37,7 @@ class BlowUp(NamedTuple):
     is_by_optimizer: bool
     outlier: str
     by_hooks_of: str
+    never_cleared: str
     #: What the loss did meanwhile. If the weights overflow at once, that counts as a rise.
     has_risen: bool
     has_fallen: bool
@@ -79,8 +84,11 @@ class Growth:
         first, latest = entries[0].loss, last.loss or entries[max(-2, -len(entries))].loss
         margin = 10 * max(1.0, abs(first))
         trend = latest > first + margin or len(since) <= 2, latest < first - margin
+        stale = {each.not_cleared for each in entries[-_STALE:]}
+        never_cleared = stale.pop() if len(stale) == 1 and len(entries) > _STALE else ""
+        is_by_optimizer = by_optimizer >= factor**0.25
         return BlowUp(
-            began, what, facts, by_optimizer >= factor**0.25, outlier, by_hooks_of, *trend
+            began, what, facts, is_by_optimizer, outlier, by_hooks_of, never_cleared, *trend
         )
 
 

@@ -131,6 +131,7 @@ class Profiler(Listener):
         self._switch(owner)
         began, is_due = time.perf_counter(), trigger(trainer)
         self._watch.triggers[owner] += time.perf_counter() - began
+        self._watch.calls[owner] += bool(is_due)
         return is_due
 
     def _switch(self, owner: str) -> None:

@@ -25,6 +25,8 @@ class Stopwatch:
         total: The seconds of each owner over the run.
         iterations: The number of iterations in `total`.
         triggers: The part of each owner's total that went to its trigger.
+        calls: How often each extension has run in this start.
+        is_resumed: `total` has the time of earlier starts too.
     """
 
     def __init__(self, saved: dict[str, Any]) -> None:
@@ -37,6 +39,8 @@ class Stopwatch:
     def reset_total(self, saved: dict[str, Any]) -> None:
         self.iterations: int = saved.get("iterations", 0)
         self.triggers: dict[str, float] = collections.defaultdict(float, saved.get("triggers", {}))
+        self.calls: collections.Counter[str] = collections.Counter()
+        self.is_resumed = bool(self.iterations)
         self.total: dict[str, float] = collections.defaultdict(float, saved.get("total", {}))
 
     def switch(self, owner: str | None) -> None:

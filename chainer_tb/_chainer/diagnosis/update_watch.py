@@ -10,7 +10,7 @@ import chainer
 from chainer.training import Trainer
 
 from ..._base import arrays
-from ..compat import internals
+from ..compat import frames, internals
 from ..tracing.links import LinkPaths
 from .batches import Batch
 from .flow import Flow
@@ -101,6 +101,12 @@ class Model:
             if (only is None or path in only) and arrays.has_gradient_in_use(each)
         )
 
+    def holds_gradients(self, optimizer: str) -> bool:
+        """Whether some are not zero. It is False on a GPU, for which it will not wait."""
+        held = (each for _, each in self.parameters[optimizer] if frames.holds_gradient(each))
+        in_use = [each for each in held if arrays.has_gradient_in_use(each)]
+        return any(quick_size(each.grad_var) for each in sorted(in_use, key=lambda p: p.size)[:2])
+
     def statistics(self) -> CheckedArrays:
         """The running statistics of BatchNormalization."""
         pairs = ((path, link, name) for path, link in self._normalizers for name in _STATISTICS)
@@ -130,10 +136,18 @@ class UpdateWatch:
         self.batches: list[Batch] = []
         self.converted: list[Any] = []
         self.losses: list[Range] = []
+        #: The optimizers that held gradients before each backward pass. None before the first.
+        self._stale: set[str] | None = None
         self.loss: float | None = None
         self.checkpoints: list[Checkpoint] = []
         self.gradients: dict[str, Range] = {}
         self.statistics_before = self.statistics = model.statistics()
+
+    def note_backward(self, loss: Any) -> None:
+        self.note_loss(loss)
+        if self._last is None:  # The weights are growing.
+            names = self.model.optimizers if self._stale is None else self._stale
+            self._stale = set(filter(self.model.holds_gradients, names))
 
     def note_loss(self, loss: Any) -> None:
         size = quick_size(loss)
@@ -213,6 +227,11 @@ class UpdateWatch:
 
     def as_calm(self) -> Calm:
         return Calm(self.loss or 0.0, {each.optimizer: each.weights for each in self.checkpoints})
+
+    def not_cleared(self) -> str:
+        """An optimizer that stepped, and whose gradients were there before each backward pass."""
+        stepped = (each.optimizer for each in self.checkpoints if each.moment is not Moment.END)
+        return next((name for name in stepped if name in (self._stale or ())), "")
 
     def driven_by_hooks(self) -> str:
         """The optimizer whose hooks doubled its gradients, or grew its weights more than it did."""

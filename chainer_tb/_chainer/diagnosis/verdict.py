@@ -58,6 +58,8 @@ def verdict_of(trainer: Trainer, watch: Stopwatch, trace: Trace | None) -> Verdi
     if watch.triggers.get(owner, 0.0) / watch.iterations > mean[owner] / 2:
         name = "the trainer's stop trigger" if owner == REST else f"the trigger of {name}"
         detail, advice = "", "That is called in every iteration, so make it quicker."
+    elif watch.calls[owner] == 1 and not watch.is_resumed:
+        advice = "It has run only once so far. Make it quicker, or run it less often if it recurs."
     figure = f"{share:.0%} of the time{detail}."
     if share < _BOTTLENECK:
         finding = f"There is no one bottleneck. The most goes to {name}: {figure}"

@@ -117,7 +117,7 @@ class _NonFiniteListener(Listener):
 
     def _backward(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
         if self._watch is not None and self._hook.is_between_steps():
-            self._safely(self._watch.note_loss, args[0])
+            self._safely(self._watch.note_backward, args[0])
         return call()
 
     def _call_hooks(self, call: Callable[[], Any], args: tuple[Any, ...]) -> Any:
@@ -133,9 +133,8 @@ class _NonFiniteListener(Listener):
         is_finite = watch.finish(trainer)
         loss = watch.loss or 0.0
         outlier = batches.outlier(watch.batches) if growth.is_jump(loss) else ""
-        entry = Entry(
-            trainer.updater.iteration, loss, *watch.sizes(), outlier, watch.driven_by_hooks()
-        )
+        suspects = outlier, watch.driven_by_hooks(), watch.not_cleared()
+        entry = Entry(trainer.updater.iteration, loss, *watch.sizes(), *suspects)
         if is_finite:
             growth.entries.append(entry)
             self._calm = watch.as_calm() if entry.after <= 2 * growth.entries[0].before else None
