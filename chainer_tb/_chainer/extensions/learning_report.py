@@ -7,14 +7,12 @@ from typing import Any, Callable, Iterable
 
 import chainer
 from chainer.training import Trainer
-from chainer.training.extensions import Evaluator
 
 from ..._base.names import LEARNING_PAGE
-from ..._base.tag_words import TRAINING, words_of
 from ..compat import internals
 from ..compat.taps import Taps
+from ..learning.batch_watch import BatchWatch
 from ..learning.checks.modes import TrainMode
-from ..learning.checks.overlap import Overlap
 from ..learning.checks.shifts import UnknownSetting
 from ..learning.evaluating import ExtensionWatch
 from ..learning.findings import Findings
@@ -88,25 +86,16 @@ class _LearningListener(Listener):
             return
         optimizers = internals.actual_optimizers(trainer.updater)
         self._names = {id(each): name for name, each in optimizers.items()}
-        self._first_epoch, self._wants_batches = _epochs_of(trainer), True
+        self._first_epoch = _epochs_of(trainer)
         self._inspection = Inspection(
             lambda: optimizers, self._findings, self._epochs, self.loop.is_updating
         )
         self._inspection.checks[UnknownSetting] = self._shifts
         self._extensions = ExtensionWatch(trainer, self._note_evaluation)
-        self._iterators = {
-            id(iterator): (name, iterator)
-            for name, each in internals.extensions_of(trainer).items()
-            if isinstance(each, Evaluator) and TRAINING.isdisjoint(words_of(name))
-            for iterator in internals.iterators_of(each)[:1]
-        }
-        self._inspection.checks[Overlap].evaluator_count = len(self._iterators)
-        self._main = internals.iterators_of(trainer.updater)[:1]
+        self._batches = BatchWatch(trainer, self._inspection)
         self._taps = Taps(trainer)
         self._taps.backward(self._backward, with_grad=False)
         self._taps.methods(optimizers.values(), ["update"], self._update)
-        iterators = [*self._main, *(each for _, each in self._iterators.values())]
-        self._taps.methods(iterators if self._iterators else [], ["next", "__next__"], self._fetch)
 
     def end(self) -> None:
         if self._inspection is not None:
@@ -117,6 +106,7 @@ class _LearningListener(Listener):
         inspection, self._inspection = self._inspection, None
         if inspection is not None:
             self._taps.remove()
+            self._batches.stop()
             self._extensions.stop()
             inspection.end(has_failed=error is not None)
             self._show(inspection)
@@ -154,16 +144,6 @@ class _LearningListener(Listener):
         result = call()
         inspection.after_update(name, args[0])
         return result
-
-    def _fetch(self, call: _Call, args: tuple[Any, ...]) -> Any:
-        batch, inspection, iterator = call(), self._inspection, args[0]
-        if inspection is not None and isinstance(batch, list):
-            overlap = inspection.checks[Overlap]
-            if id(iterator) in self._iterators:
-                inspection.safely(overlap.note_validation, *self._iterators[id(iterator)], batch)
-            elif self._wants_batches:
-                self._wants_batches = inspection.safely(overlap.note_training, iterator, batch)
-        return batch
 
 
 def _epochs_of(trainer: Trainer) -> float | None:

@@ -47,7 +47,9 @@ class ExtensionWatch:
             return
         name, trace, hook, known = turn
         hook.stop()
-        self._traced_turns[name] += bool(trace.calls)
+        if not trace.calls:
+            return
+        self._traced_turns[name] += 1
         if self._traced_turns[name] == _TRACED_TURNS:
             self._wanted.remove(name)
         if not self._wanted:
@@ -56,7 +58,7 @@ class ExtensionWatch:
         metrics = [key for key in metrics_among(reported) if TRAINING.isdisjoint(words_of(key))]
         scores = [each for each in trace.calls if each.name.endswith(_METRICS)]
         is_printed = not reported and any("Accuracy" in each.name for each in scores)
-        if trace.calls and (metrics or is_printed) and not self.has_backward_pass:
+        if (metrics or is_printed) and not self.has_backward_pass:
             # Without one of Chainer's scores, NumPy has made the metric from the last output.
             behind = with_ancestors(scores or trace.calls[-1:])
             found = next((each for each in behind if each.differs_in_test_mode), None)

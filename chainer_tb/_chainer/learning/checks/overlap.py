@@ -37,7 +37,7 @@ class _Checksums:
 
 
 class Overlap(Check):
-    """The trainer's side gives it the batches of the first epoch and of the first evaluations."""
+    """A `BatchWatch` gives it the batches of the first epoch and of the first evaluations."""
 
     name, about = "overlap", "Validation examples in the training set"
     obstacle = "it needs a Trainer with an Evaluator, and examples made of arrays"
@@ -57,7 +57,8 @@ class Overlap(Check):
         self._training.is_open &= not getattr(iterator, "is_new_epoch", False)
         return self._training.is_open
 
-    def note_validation(self, name: str, iterator: Any, batch: Any) -> None:
+    def note_validation(self, name: str, iterator: Any, batch: Any) -> bool:
+        """Returns whether it wants more."""
         if name not in self._validation:
             self._validation[name] = _Checksums(_MAX_VALIDATION, _dataset_of(iterator))
         checksums = self._validation[name]
@@ -65,6 +66,7 @@ class Overlap(Check):
             # Spread over the whole set, since the shared examples may be its last.
             checksums.add(batch[:: checksums.size // _MAX_VALIDATION + 1])
         checksums.is_open &= not getattr(iterator, "is_new_epoch", False)
+        return checksums.is_open
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
         training = self._training
