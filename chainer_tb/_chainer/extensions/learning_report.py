@@ -93,13 +93,13 @@ class _LearningListener(Listener):
         self._inspection.checks[UnknownSetting] = self._shifts
         self._extensions = ExtensionWatch(trainer, self._note_evaluation)
         self._batches = BatchWatch(trainer, self._inspection)
-        self._taps = Taps(trainer)
-        self._taps.backward(self._backward, with_grad=False)
-        self._taps.methods(optimizers.values(), ["update"], self._update)
+        self._optimizers, self._taps = optimizers, Taps(trainer)
+        self._add_taps()
 
     def end(self) -> None:
         if self._inspection is not None:
             self._extensions.end_turn()
+            self._follow_updates(self._inspection)
             self._show(self._inspection)
 
     def stop(self, error: BaseException | None) -> None:
@@ -110,6 +110,28 @@ class _LearningListener(Listener):
             self._extensions.stop()
             inspection.end(has_failed=error is not None)
             self._show(inspection)
+
+    def _add_taps(self) -> None:
+        #: Each optimizer's count of updates while there are no taps.
+        self._counts: dict[str, int] | None = None
+        self._taps.backward(self._backward, with_grad=False)
+        self._taps.methods(self._optimizers.values(), ["update"], self._update)
+
+    def _follow_updates(self, inspection: Inspection) -> None:
+        """Between two traces the optimizers' counts are enough, and cost less than the taps."""
+        counts = self._counts
+        if counts is None:
+            if not inspection.is_tracing:
+                self._taps.remove()
+                self._counts = {name: each.t for name, each in self._optimizers.items()}
+            return
+        for name, optimizer in self._optimizers.items():
+            if optimizer.t != counts[name]:
+                counts[name] = optimizer.t
+                inspection.count_update(name, optimizer)
+        inspection.plan_next_trace()
+        if inspection.is_tracing:
+            self._add_taps()
 
     def _show(self, inspection: Inspection) -> None:
         page = inspection.changed_page()
@@ -128,7 +150,7 @@ class _LearningListener(Listener):
             self._inspection.judge()
 
     def _backward(self, call: _Call, args: tuple[Any, ...]) -> Any:
-        inspection, self._extensions.has_backward_pass = self._inspection, True
+        inspection = self._inspection
         if inspection is None or not self.loop.is_updating() or not chainer.config.enable_backprop:
             return call()
         inspection.before_backward(args[:1])

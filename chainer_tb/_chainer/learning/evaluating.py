@@ -16,12 +16,13 @@ from ..tracing.hook import Hook
 from .check import is_the_scripts
 from .update_trace import UpdateTrace, with_ancestors
 
+#: An extension that runs a model so often with no metric is no evaluation.
 _TRACED_TURNS = 2
 _METRICS = "Accuracy", "CrossEntropy", "Error"
 
 
 class ExtensionWatch:
-    """Traces the first turns in which each Evaluator, or extension of the user's, runs a model.
+    """Traces the first turn in which each Evaluator, or extension of the user's, runs a model.
 
     `note` takes an evaluation's name, and the function that went into it in train mode, if any.
     """
@@ -30,8 +31,6 @@ class ExtensionWatch:
         self._trainer, self._note = trainer, note
         self._traced_turns: collections.Counter[str] = collections.Counter()
         self._turn: tuple[str, UpdateTrace, Hook, set[str]] | None = None
-        #: The turn has made a backward pass, so it trains or attacks.
-        self.has_backward_pass = False
         extensions = internals.extensions_of(trainer)
         self._wanted = {
             name
@@ -49,16 +48,18 @@ class ExtensionWatch:
         hook.stop()
         if not trace.calls:
             return
-        self._traced_turns[name] += 1
-        if self._traced_turns[name] == _TRACED_TURNS:
-            self._wanted.remove(name)
-        if not self._wanted:
-            internals.restore_triggers(self._trainer, self)
         reported = [key for key in self._trainer.observation if key not in known]
         metrics = [key for key in metrics_among(reported) if TRAINING.isdisjoint(words_of(key))]
         scores = [each for each in trace.calls if each.name.endswith(_METRICS)]
         is_printed = not reported and any("Accuracy" in each.name for each in scores)
-        if (metrics or is_printed) and not self.has_backward_pass:
+        # A turn with a backward pass trains or attacks.
+        is_evaluation = (metrics or is_printed) and not trace.has_backward_pass
+        self._traced_turns[name] += 1
+        if is_evaluation or self._traced_turns[name] == _TRACED_TURNS:
+            self._wanted.remove(name)
+        if not self._wanted:
+            internals.restore_triggers(self._trainer, self)
+        if is_evaluation:
             # Without one of Chainer's scores, NumPy has made the metric from the last output.
             behind = with_ancestors(scores or trace.calls[-1:])
             found = next((each for each in behind if each.differs_in_test_mode), None)
@@ -74,9 +75,6 @@ class ExtensionWatch:
         is_due = trigger(trainer)
         if is_due and name in self._wanted:
             trace = UpdateTrace(dict, lambda *arguments: None)
-            self._turn, self.has_backward_pass = (
-                (name, trace, Hook(trace), set(trainer.observation)),
-                False,
-            )
+            self._turn = name, trace, Hook(trace), set(trainer.observation)
             self._turn[2].start()
         return is_due

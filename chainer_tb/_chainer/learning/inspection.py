@@ -70,13 +70,17 @@ class Inspection:
         self._findings, self._process = findings, os.getpid()
         self._trace: tuple[UpdateTrace, Hook] | None = None
         self._backward: BackwardPass | None = None
-        self._trace_at, self._trace_until = 16, 0
+        self._trace_at, self._trace_until, self._is_wanted = 16, 0, False
         self._told_always = [
             each
             for each in self.checks.values()
             if type(each).after_any_update is not Check.after_any_update
         ]
         self._begin_trace()
+
+    @property
+    def is_tracing(self) -> bool:
+        return self._trace is not None
 
     def before_backward(self, roots: Sequence[Any]) -> None:
         self._passes += 1
@@ -97,13 +101,36 @@ class Inspection:
             self.safely(self._tell, "before_update", name, optimizer)
 
     def after_update(self, name: str, optimizer: Any) -> None:
-        self.updates += 1
-        is_wanted = self._tell_of_any_update(name, optimizer)
+        self.count_update(name, optimizer)
         if self._trace is not None:
             self.safely(self._tell, "after_update", name, optimizer)
             self.judge()
-        if is_wanted or self._trace is not None or self.updates + 1 >= self._trace_at:
-            self._plan_next_trace()
+        self.plan_next_trace()
+
+    def count_update(self, name: str, optimizer: Any) -> None:
+        self.updates += 1
+        try:  # `safely` would cost more than they do.
+            for check in self._told_always:
+                check.after_any_update(name, optimizer)
+                self._is_wanted |= check.wants_more
+        except Exception as error:
+            self._give_up(f"the checks failed with {error!r}")
+
+    def plan_next_trace(self) -> None:
+        """Ends the trace of the last update, and begins that of the next if one is due."""
+        is_planned = self.updates + 1 >= self._trace_at
+        if self._trace is None and not (is_planned or self._is_wanted):
+            return
+        count, self._is_wanted = max(1, len(self._get_optimizers())), False
+        if is_planned:
+            self._trace_until = max(self._trace_at, self.updates + 1) + 2 * (count - 1)
+            self._trace_at += min(self._trace_at, _MAX_GAP)
+        is_due = self.updates < max(_FIRST * count, self._trace_until)
+        # One forward pass may serve several optimizers, so their trace is not cut in between.
+        if not is_due or self.updates % count == 0:
+            self._end_trace()
+        if is_due or any(each.wants_more for each in self.checks.values()):
+            self._begin_trace()
 
     def judge(self, is_final: bool = False) -> None:
         progress = Progress(self.updates, self._passes, self._get_epochs(), is_final)
@@ -137,29 +164,6 @@ class Inspection:
         except Exception as error:
             self._give_up(f"the checks failed with {error!r}")
             return None
-
-    def _tell_of_any_update(self, name: str, optimizer: Any) -> bool:
-        """Returns whether a check wants the next update traced."""
-        is_wanted = False
-        try:  # `safely` would cost more than they do.
-            for check in self._told_always:
-                check.after_any_update(name, optimizer)
-                is_wanted |= check.wants_more
-        except Exception as error:
-            self._give_up(f"the checks failed with {error!r}")
-        return is_wanted
-
-    def _plan_next_trace(self) -> None:
-        count = max(1, len(self._get_optimizers()))
-        if self.updates + 1 >= self._trace_at:
-            self._trace_until = self._trace_at + 2 * (count - 1)
-            self._trace_at += min(self._trace_at, _MAX_GAP)
-        is_due = self.updates < max(_FIRST * count, self._trace_until)
-        # One forward pass may serve several optimizers, so their trace is not cut in between.
-        if not is_due or self.updates % count == 0:
-            self._end_trace()
-        if is_due or any(each.wants_more for each in self.checks.values()):
-            self._begin_trace()
 
     def _begin_trace(self) -> None:
         if self._trace is None and not self.is_over:

@@ -78,10 +78,13 @@ class UpdateTrace(Observer):
         self._get_optimizers, self._on_forward = get_optimizers, on_forward
         self._creators, self._differs = Notes(), False
         self.optimizers: Mapping[str, Any] = {}
-        self.paths = LinkPaths({})
+        self.paths, self.has_backward_pass = LinkPaths({}), False
 
     def before_forward(self, function: Any) -> None:
         self._differs = differs_in_test_mode(function)
+
+    def before_backward(self, function: Any, out_grads: Any) -> None:
+        self.has_backward_pass = True
 
     def after_forward(self, function: Any, application: frames.Application) -> None:
         if len(self.calls) >= _MAX_FUNCTIONS:
