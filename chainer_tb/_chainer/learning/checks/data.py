@@ -60,7 +60,7 @@ def _checksum_if_constant(array: Any) -> int | None:
 class _LabelCheck(Check):
     """Follows the labels that the loss takes, for as long as they are suspicious."""
 
-    obstacle = "the loss is not that of one classifier or regressor"
+    obstacle = "no trained classifier was seen"
     wants_more = True
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ class NeverCleared(_PerUpdateCheck):
     """A GAN's pass may meet the other model's old gradient. So all passes of a step must."""
 
     name, about = "never_cleared", "A missing cleargrads"
-    obstacle = "no two updates in a row had a backward pass between them"
+    obstacle = "too few updates were traced"
 
     def __init__(self) -> None:
         super().__init__()

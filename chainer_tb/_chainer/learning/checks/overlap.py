@@ -40,7 +40,7 @@ class Overlap(Check):
     """A `BatchWatch` gives it the batches of the first epoch and of the first evaluations."""
 
     name, about = "overlap", "Validation examples in the training set"
-    obstacle = "it needs a Trainer with an Evaluator, and examples made of arrays"
+    obstacle = "no Evaluator on arrays was seen"
 
     def __init__(self) -> None:
         self._training: _Checksums | None = None
