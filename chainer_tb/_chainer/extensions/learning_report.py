@@ -123,9 +123,10 @@ class _LearningListener(Listener):
         if counts is None:
             if not inspection.is_tracing:
                 self._taps.remove()
-                self._counts = {name: each.t for name, each in self._optimizers.items()}
+                self._counts = {n: e.t for n, e in self._optimizers.items() if hasattr(e, "t")}
             return
-        for name, optimizer in self._optimizers.items():
+        for name in counts:
+            optimizer = self._optimizers[name]
             if optimizer.t != counts[name]:
                 counts[name] = optimizer.t
                 inspection.count_update(name, optimizer)

@@ -71,7 +71,7 @@ class Inspection:
         self._trace: tuple[UpdateTrace, Hook] | None = None
         self._backward: BackwardPass | None = None
         self._trace_at, self._trace_until, self._is_wanted = 16, 0, False
-        self._told_always = [
+        self._checks_of_every_update = [
             each
             for each in self.checks.values()
             if type(each).after_any_update is not Check.after_any_update
@@ -110,7 +110,7 @@ class Inspection:
     def count_update(self, name: str, optimizer: Any) -> None:
         self.updates += 1
         try:  # `safely` would cost more than they do.
-            for check in self._told_always:
+            for check in self._checks_of_every_update:
                 check.after_any_update(name, optimizer)
                 self._is_wanted |= check.wants_more
         except Exception as error:
@@ -147,7 +147,7 @@ class Inspection:
 
     def cancel(self) -> None:
         self._end_trace()
-        self.is_over, self._told_always = True, []
+        self.is_over, self._checks_of_every_update = True, []
 
     def changed_page(self) -> Text | None:
         has_changed, self._has_changed = self._has_changed, False

@@ -54,13 +54,12 @@ class NeverCleared(_PerUpdateCheck):
         named = dict(optimizer.target.namedparams())
         seen = {path: self._is_stale.pop(id(each), None) for path, each in named.items()}
         stale = [path for path in seen if seen[path]]
-        if optimizer.t > 1 and any(each is not None for each in seen.values()):
-            part = (
-                ""
-                if all(each is not False for each in seen.values())
-                else f"{name}{min(stale or [''])} of "
-            )
-            self._count(name, f"The gradients of {part}{{}}" if stale else "")
+        is_any_cleared = False in seen.values()
+        if optimizer.t > 1 and stale:
+            part = f"{name}{min(stale)} of " if is_any_cleared else ""
+            self._count(name, f"The gradients of {part}{{}}")
+        elif optimizer.t > 1 and is_any_cleared:
+            self._count(name, "")
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
         for name, start in self._established(progress):
@@ -144,10 +143,9 @@ class NoBackward(_PerUpdateCheck):
         self._has_gradient = self._has_passes or any(map(has_gradient, optimizer.target.params()))
 
     def after_update(self, name: str, optimizer: Any) -> None:
-        is_faulty = isinstance(optimizer, chainer.GradientMethod) and not (
-            self._has_passes or self._has_gradient
-        )
-        self._count(name, "The updates of {} have had no gradient." * is_faulty)
+        needs_one = isinstance(optimizer, chainer.GradientMethod)
+        is_sound = self._has_passes or self._has_gradient or not needs_one
+        self._count(name, "" if is_sound else "The updates of {} have had no gradient.")
 
     def findings(self, progress: Progress) -> Iterable[Finding]:
         for name, fact in self._established(progress) if not progress.passes else ():
