@@ -293,9 +293,3 @@ def beneath_transforms(dataset: Any) -> Any:
         elif type(each) not in (list, np.ndarray):
             return None
     return None if inner is dataset else inner
-
-
-def is_stock(rule: chainer.UpdateRule) -> bool:
-    """Whether an update rule is one of Chainer's, with no hook and no method replaced."""
-    is_edited = any(name.startswith("update") for name in vars(rule))
-    return type(rule).__module__.startswith("chainer.") and not (is_edited or hooks_of(rule))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import linecache
 import math
 import os
-from typing import NamedTuple, Sequence
 
 import numpy as np
 
@@ -17,29 +16,14 @@ from ..._base import arrays
 from ..._base.masking import mask
 from ..compat import internals
 from . import batches, update_rules
+from .cause import UNKNOWN, Diagnosis
 from .growth import BlowUp
+from .growth_cause import explain_growth
 from .update_watch import Checkpoint, Moment, UpdateWatch
 from .value_range import Place, Range, Step, describe, worst
 
 #: A function cannot help overflowing on inputs of this size.
 _HUGE = 1e15
-_UNKNOWN = "The cause of the NaN or Inf is not known"
-_SLOW_DOWN = "Lower the learning rate, or add the optimizer hook GradientClipping."
-
-
-class Diagnosis(NamedTuple):
-    """`cause` and `advice` are a sentence each."""
-
-    cause: str
-    advice: str
-    facts: Sequence[tuple[str, str]] = ()
-    #: Numbers that had blown up earlier would explain it.
-    may_be_overflow: bool = False
-
-    @property
-    def finding(self) -> str:
-        """`cause` without the opening words that say that it is not known."""
-        return self.cause.replace(f"{_UNKNOWN}: ", "")
 
 
 class Blame:
@@ -58,46 +42,8 @@ class Blame:
         if blow_up is None or not found.may_be_overflow:
             return found
         # The blow-up is the cause, so the rest is only how it ended.
-        return self._of_blow_up(
-            blow_up, [*blow_up.facts, ("in the end", found.finding), *found.facts]
-        )
-
-    def _of_blow_up(self, blow_up: BlowUp, facts: list[tuple[str, str]]) -> Diagnosis:
-        cause = f"The {blow_up.what} began to grow at iteration {blow_up.iteration}"
-        if blow_up.outlier:
-            cause += ", on a batch with huge values, and ended in NaN or Inf."
-            return Diagnosis(cause, f"Look at {blow_up.outlier}.", facts)
-        if not blow_up.is_by_optimizer:
-            cause = "Code other than the optimizer made the weights grow, up to NaN or Inf."
-            return Diagnosis(cause, "Check the code that changes the weights.", facts)
-        if blow_up.by_hooks_of:
-            hooks = ", ".join(internals.hooks_of(self._watch.model.optimizers[blow_up.by_hooks_of]))
-            cause = f"The hooks of the optimizer {blow_up.by_hooks_of} made the weights grow"
-            return Diagnosis(f"{cause}, up to NaN or Inf.", f"Check its hooks: {hooks}.", facts)
-        pairs = [pair for each in self._watch.model.parameters.values() for pair in each]
-        rules = {path: p.update_rule for path, p in pairs if getattr(p.update_rule, "enabled", 0)}
-        odd = next(filter(None, map(update_rules.setting_out_of_range, rules.values())), "")
-        if odd:
-            advice = f"Check the optimizer's {odd}, which is out of range."
-            return Diagnosis(f"{cause}, and ended in NaN or Inf.", advice, facts)
-        if blow_up.never_cleared:
-            cause += f", and the gradients of {blow_up.never_cleared} were never cleared."
-            return Diagnosis(cause, "Call cleargrads() before backward().", facts)
-        if blow_up.has_fallen:
-            cause = f"The loss fell without bound from iteration {blow_up.iteration}"
-            return Diagnosis(
-                f"{cause}, to NaN or Inf.", "Check the sign of each of its terms.", facts
-            )
-        hooked = next((path for path, rule in rules.items() if internals.hooks_of(rule)), None)
-        if hooked is not None:
-            hooks = ", ".join(internals.hooks_of(rules[hooked]))
-            advice = f"Check the learning rate, and the hooks on {hooked}: {hooks}."
-            return Diagnosis(f"{_UNKNOWN}: t{cause[1:]}.", advice, facts)
-        if not blow_up.has_risen:
-            cause = f"{_UNKNOWN}: the weights grew from iteration {blow_up.iteration}, but the loss"
-            advice = "Check the optimizer's settings, and any term that rewards large weights."
-            return Diagnosis(f"{cause} did not.", advice, facts)
-        return Diagnosis(f"{cause}, and ended in NaN or Inf.", _SLOW_DOWN, facts)
+        facts = [*blow_up.facts, ("in the end", found.finding), *found.facts]
+        return explain_growth(self._watch.model, blow_up, facts)
 
     def _first_cause(self) -> Diagnosis:
         watch = self._watch
@@ -133,7 +79,7 @@ class Blame:
                 return self._of_weights_outside(path)._replace(facts=facts)
             return self._of_weights(spoilt, path)
         if found.parts is not None:
-            cause = f"{_UNKNOWN}: it was in a gradient, but no backward step made it."
+            cause = f"{UNKNOWN}: it was in a gradient, but no backward step made it."
             advice = "Check the gradient that you set, and the loss scale."
             return Diagnosis(cause, advice, facts, True)
         return self._of_input(found, reader, worsener)._replace(facts=facts)
@@ -146,7 +92,7 @@ class Blame:
             cause = f"{name} overflowed on a batch with huge values."
             return Diagnosis(cause, f"Look at {outlier}.", facts, True)
         if size > _HUGE:
-            cause = f"{_UNKNOWN}: {name} overflowed, but its inputs had already reached {size:.3g}."
+            cause = f"{UNKNOWN}: {name} overflowed, but its inputs had already reached {size:.3g}."
             return Diagnosis(cause, "Check the scale of the data and the weights.", facts, True)
         inputs = "" if step.is_backward else describe(step.inputs[:2])
         cause = f"{name} made NaN or Inf{' in backward' * step.is_backward} from finite inputs"
@@ -175,7 +121,7 @@ class Blame:
         example = batches.first_non_finite(watch.batches)
         if example is not None:
             advice = f"Check your NumPy code, and {example}, which is not finite either."
-            return Diagnosis(f"{_UNKNOWN}: {cause}.", advice)
+            return Diagnosis(f"{UNKNOWN}: {cause}.", advice)
         if found.badness == 1 and worsener is not None:
             name = _name(worsener.place)
             cause = f"{name} turned the -Inf of a mask or other array into NaN or Inf."
@@ -184,13 +130,13 @@ class Blame:
         if before is not None and before.badness > 1:
             advice = "Check your NumPy code. It may have passed on an earlier NaN or Inf:"
             earlier = self._of_array(before).finding
-            return Diagnosis(f"{_UNKNOWN}: {cause}.", f"{advice} {earlier}")
+            return Diagnosis(f"{UNKNOWN}: {cause}.", f"{advice} {earlier}")
         if watch.batches and arrays.is_among(found.array, watch.converted):
             cause = "The converter made NaN or Inf from a batch that was finite."
             return Diagnosis(cause, "Check its arithmetic, such as a division by zero.")
         others = "your NumPy code" if watch.batches else "the batch, your NumPy code"
         advice = f"Check {others}, and any state that is kept between updates."
-        return Diagnosis(f"{_UNKNOWN}: {cause}.", advice)
+        return Diagnosis(f"{UNKNOWN}: {cause}.", advice)
 
     def _of_weights(self, checkpoint: Checkpoint, path: str) -> Diagnosis:
         """`checkpoint` is the first at which the parameter was not finite."""
@@ -201,7 +147,7 @@ class Blame:
             if not self._has_stepped(name):
                 if path in self._watch.gradients:
                     return self._of_gradient(path)
-                cause = f"{_UNKNOWN}: {path} holds it, and no step of its optimizer was seen."
+                cause = f"{UNKNOWN}: {path} holds it, and no step of its optimizer was seen."
                 return Diagnosis(cause, "Check the code that changes it.", (), True)
             cause = f"Code that ran after the optimizer {name} put NaN or Inf in {path}."
             return Diagnosis(cause, "Check what your updater does to the weights after `update`.")
@@ -243,9 +189,9 @@ class Blame:
             cause = f"The state {negative or spoilt!r} of the optimizer {name} held {what}, "
             advice = "Check the optimizer's state that was loaded, and the code that changes it."
             return Diagnosis(f"{cause}for {path}.", advice, facts)
-        if self._watch.has_skipped and most < math.sqrt(limit) and internals.is_stock(rule):
+        if self._watch.has_skipped and most < math.sqrt(limit) and update_rules.is_stock(rule):
             return self._of_weights_outside(path)  # That rule cannot have made it.
-        cause = f"{_UNKNOWN}: it was first seen in {path} after the step of the optimizer {name}."
+        cause = f"{UNKNOWN}: it was first seen in {path} after the step of the optimizer {name}."
         advice = f"Its gradient had the size {size:.3g}. Check the rule and its own hooks."
         return Diagnosis(cause, advice, facts, True)
 
@@ -288,7 +234,7 @@ class Blame:
     def _untraced(self, what: str) -> Diagnosis:
         example = batches.first_non_finite(self._watch.batches)
         advice = "Try chainer.set_debug(True)." if example is None else f"Look at {example} first."
-        return Diagnosis(f"{_UNKNOWN}: it is in {what}, but {self._obstacle}.", advice, (), True)
+        return Diagnosis(f"{UNKNOWN}: it is in {what}, but {self._obstacle}.", advice, (), True)
 
 
 def _name(place: Place) -> str:

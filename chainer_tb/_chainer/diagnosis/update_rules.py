@@ -7,6 +7,7 @@ from numbers import Real
 
 import chainer
 
+from ..compat import internals
 from .value_range import Range
 
 #: Each of these multiplies a running sum in every step, so it must be from 0 to 1.
@@ -43,3 +44,11 @@ def negative_squares(rule: chainer.UpdateRule) -> str:
     state = (rule.state or {}) if "eps" in numbers_in(rule) else {}
     ends = {key: Range(state[key]).ends for key in _SQUARES if key in state}
     return next((key for key, each in ends.items() if each and each[0] < 0), "")
+
+
+def is_stock(rule: chainer.UpdateRule) -> bool:
+    """Whether an update rule is one of Chainer's, with no hook and no method replaced."""
+    is_edited = any(name.startswith("update") for name in vars(rule))
+    return type(rule).__module__.startswith("chainer.") and not (
+        is_edited or internals.hooks_of(rule)
+    )

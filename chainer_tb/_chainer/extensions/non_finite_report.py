@@ -13,7 +13,8 @@ from ..._record.values.text import Text, escape, table
 from ..compat import internals
 from ..compat.taps import Taps
 from ..diagnosis import batches
-from ..diagnosis.blame import Blame, Diagnosis
+from ..diagnosis.blame import Blame
+from ..diagnosis.cause import Diagnosis
 from ..diagnosis.growth import Entry, Growth
 from ..diagnosis.update_watch import Calm, Model, UpdateWatch
 from ..tracing.hook import Hook
