@@ -102,6 +102,11 @@ def _link_of(frame: FrameType) -> chainer.Link | None:
     return None
 
 
+def at_line(line: tuple[str, int] | None) -> str:
+    """Such as `` at train.py:12``, to follow a name in a message. Empty if there is no line."""
+    return f" at {os.path.basename(line[0])}:{line[1]}" if line else ""
+
+
 def function_name(function: chainer.FunctionNode) -> str:
     """An old-style Function runs inside an adapter."""
     return type(getattr(function, "function", function)).__name__

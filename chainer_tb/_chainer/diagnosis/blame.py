@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import linecache
 import math
-import os
 
 import numpy as np
 
 from ..._base import arrays
 from ..._base.masking import mask
-from ..compat import internals
+from ..compat import frames, internals
 from . import batches, update_rules
 from .cause import UNKNOWN, Diagnosis
 from .growth import BlowUp
@@ -96,7 +95,7 @@ class Blame:
             return Diagnosis(cause, "Check the scale of the data and the weights.", facts, True)
         inputs = "" if step.is_backward else describe(step.inputs[:2])
         cause = f"{name} made NaN or Inf{' in backward' * step.is_backward} from finite inputs"
-        where = _at_line(step.place)
+        where = frames.at_line(step.place.line)
         advice = f"Keep its input{where} in a safe range, as with F.clip or a small epsilon"
         advice += ", or use float32." if made.is_half else "."
         return Diagnosis(cause + (f" ({inputs})." if inputs else "."), advice, facts, True)
@@ -110,7 +109,7 @@ class Blame:
             return Diagnosis(cause, "Mend that example, or leave it out.")
         where = "the loss" if reader is None else _name(reader.place)
         if reader is not None and found.is_reciprocal and found.badness < 3:
-            cause = f"A division by zero{_at_line(reader.place)} made Inf."
+            cause = f"A division by zero{frames.at_line(reader.place.line)} made Inf."
             return Diagnosis(cause, "Check the divisor, such as a count of examples that is 0.")
         if found.attribute.startswith("parameter") or (found.attribute and found.badness > 1):
             cause = f"The {found.attribute}, which no optimizer has, already held NaN or Inf."
@@ -239,10 +238,6 @@ class Blame:
 
 def _name(place: Place) -> str:
     return f"{place.function} in {place.link}" if place.link else place.function
-
-
-def _at_line(place: Place) -> str:
-    return f" at {os.path.basename(place.line[0])}:{place.line[1]}" if place.line else ""
 
 
 def _facts_of(step: Step | None, role: str) -> list[tuple[str, str]]:

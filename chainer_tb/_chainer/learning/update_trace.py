@@ -5,7 +5,6 @@ It follows arrays and not Chainer's graph, so it also sees past `.array` and `no
 
 from __future__ import annotations
 
-import os
 from typing import Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 import chainer
@@ -45,7 +44,7 @@ class ForwardCall:
 
     @property
     def at_line(self) -> str:
-        return f" at {os.path.basename(self.line[0])}:{self.line[1]}" if self.line else ""
+        return frames.at_line(self.line)
 
 
 class BackwardPass(NamedTuple):
@@ -57,15 +56,10 @@ class BackwardPass(NamedTuple):
     calls: list[ForwardCall]
     #: The parameters that Chainer's graph leads to, by id.
     reached: dict[int, chainer.Parameter]
-
-    def trained_layers(self) -> list[ForwardCall]:
-        """The calls with a parameter that gets a gradient and has an optimizer."""
-        trained = {key for key, each in self.reached.items() if each.update_rule is not None}
-        return [each for each in self.calls if not trained.isdisjoint(map(id, each.parameters))]
-
-    def before_trained_layers(self) -> set[ForwardCall]:
-        """The calls whose results go into one of those."""
-        return set(with_ancestors(p for each in self.trained_layers() for p in each.parents))
+    #: The calls with a parameter that gets a gradient and has an optimizer.
+    trained_layers: list[ForwardCall]
+    #: The calls whose results go into a trained layer, directly or through other calls.
+    before_trained_layers: set[ForwardCall]
 
 
 class UpdateTrace(Observer):
@@ -112,15 +106,19 @@ class UpdateTrace(Observer):
         self._on_forward(call, inputs, outputs)
 
     def backward_from(self, roots: Sequence[Any]) -> BackwardPass:
-        self.name_links()
+        self._name_links()
         creators = filter(None, (self._creators.get(arrays.raw_array_of(each)) for each in roots))
         nodes = (node for function in functions_behind(roots) for node in function.inputs)
         variables = map(frames.variable_of, nodes)
         reached = {id(each): each for each in variables if isinstance(each, chainer.Parameter)}
         behind = set(with_ancestors(creators))
-        return BackwardPass(self, current_site(), [e for e in self.calls if e in behind], reached)
+        calls = [each for each in self.calls if each in behind]
+        trained = {key for key, each in reached.items() if each.update_rule is not None}
+        layers = [each for each in calls if not trained.isdisjoint(map(id, each.parameters))]
+        before = set(with_ancestors(parent for each in layers for parent in each.parents))
+        return BackwardPass(self, current_site(), calls, reached, layers, before)
 
-    def name_links(self) -> None:
+    def _name_links(self) -> None:
         """A loop's models get their names only at its first backward pass."""
         optimizers = self._get_optimizers()
         if optimizers != self.optimizers:

@@ -89,7 +89,7 @@ class DeadUnits(Check):
     def before_backward(self, backward: BackwardPass) -> None:
         # A penalty is the sum of some ReLUs, and is meant to reach zero.
         sums = (each for each in backward.calls if each.name in ("Sum", "Mean"))
-        penalties = {p for each in sums for p in each.parents} - backward.before_trained_layers()
+        penalties = {p for each in sums for p in each.parents} - backward.before_trained_layers
         for call in backward.calls:
             layer = _layer_before(call) if self.name in call.notes else None
             if layer is None or call in penalties:
@@ -144,7 +144,7 @@ class EqualUnits(Check):
         self.obstacle = ""
         self._reached.update(backward.reached.keys() - self._distinct)
         if self._reached:
-            self._hidden = {id(p) for e in backward.before_trained_layers() for p in e.parameters}
+            self._hidden = {id(p) for e in backward.before_trained_layers for p in e.parameters}
 
     def after_update(self, name: str, optimizer: Any) -> None:
         for path, parameter in optimizer.target.namedparams() if self._reached else ():

@@ -59,7 +59,7 @@ class LostUpdates(Check):
         settings = max((each.hyperparam for each in rules), key=_rate_in, default=None)
         setting, rate = _rate_in(settings)
         history = self._histories.get(name) or _History()
-        is_tiny = rate <= max(1e-9, 1e-5 * history.peak)
+        is_tiny = _is_tiny(rate, history.peak)
         # Momentum goes on to move the last digits, long after the rate has gone.
         lost = _share_lost(sampled, 1e-5 if is_tiny else 0.0)
         if lost is None or not setting:
@@ -80,6 +80,10 @@ class LostUpdates(Check):
                 history.still_since = progress.updates
             if history.still_since is not None and _has_lasted(history, progress):
                 yield _finding(name, history)
+
+
+def _is_tiny(rate: float, peak: float) -> bool:
+    return rate <= max(1e-9, 1e-5 * peak)
 
 
 def _share_lost(sampled: list[tuple[Any, Any]], tolerance: float) -> float | None:
@@ -113,7 +117,7 @@ def _has_lasted(history: _History, progress: Progress) -> bool:
 
 def _finding(name: str, history: _History) -> Finding:
     setting, rate = history.setting, history.rate
-    if history.is_half and rate > max(1e-9, 1e-5 * history.peak):
+    if history.is_half and not _is_tiny(rate, history.peak):
         fact = "Most of each update of {} is lost, because it is too small for float16 weights."
         return Finding([name], fact, "Call optimizer.use_fp32_update().")
     if history.peak > rate:

@@ -111,8 +111,10 @@ class NoGradient(_UntrainedCheck):
                 self._suspects.pop(path, None)
             elif path not in unreached or call in fed:
                 unreached[path] = call
+        used = *backward.trained_layers, *backward.before_trained_layers
+        inputs = {key for each in used for key in each.raw_inputs}
         for call in _without_targets(list(unreached.values()), backward):
-            if call in fed or _is_apart(call, backward):
+            if call in fed or _is_apart(call, fed, inputs):
                 self._cut[trace.path_of(call.link)] = call, _where_cut(call, backward)
 
     def after_update(self, name: str, optimizer: Any) -> None:
@@ -138,9 +140,7 @@ def _without_targets(calls: list[ForwardCall], backward: BackwardPass) -> list[F
     def layout(call: ForwardCall) -> object:
         return getattr(call.link, "name", None), tuple(each.shape for each in call.parameters)
 
-    if not calls:
-        return calls
-    layouts, hidden = set(map(layout, backward.trained_layers())), backward.before_trained_layers()
+    layouts, hidden = set(map(layout, backward.trained_layers)), backward.before_trained_layers
     return [call for call in calls if call in hidden or layout(call) not in layouts]
 
 
@@ -177,12 +177,13 @@ def _unregistered(trace: UpdateTrace) -> Iterator[tuple[int, tuple[str, bool]]]:
                     yield from ((id(one), (f"{path}/{name}", is_container)) for one in found)
 
 
-def _is_apart(call: ForwardCall, backward: BackwardPass) -> bool:
-    """Whether it shares no input with the layers of the loss, as an unused head would."""
-    behind, used = with_ancestors([call]), with_ancestors(backward.trained_layers())
-    inputs = {key for each in used for key in each.raw_inputs}
-    is_shared = any(not inputs.isdisjoint(each.raw_inputs) for each in behind)
-    return set(backward.calls).isdisjoint(behind) and not is_shared
+def _is_apart(call: ForwardCall, fed: set[ForwardCall], inputs: set[int]) -> bool:
+    """Whether it depends on none of the calls and inputs that the loss uses.
+
+    An unused head depends on some. A link whose output left through NumPy code does not.
+    """
+    behind = with_ancestors([call])
+    return fed.isdisjoint(behind) and all(inputs.isdisjoint(each.raw_inputs) for each in behind)
 
 
 def _where_cut(call: ForwardCall, backward: BackwardPass) -> str:
