@@ -352,6 +352,12 @@ def a_slow_extension_that_runs_once(site, delay):
     site.trainer.extend(lambda _: [delay() for _ in range(9)], "export", (14, "iteration"))
 
 
+@fault(SLOW, "the extension export: .* Give it a rarer trigger")
+def a_slow_extension_that_also_ran_during_the_warm_up(site, delay):
+    twice = chainer.training.triggers.ManualScheduleTrigger([1, 14], "iteration")
+    site.trainer.extend(lambda _: [delay() for _ in range(9)], "export", twice)
+
+
 @fault(SLOW, "the trigger of the extension save: .* so make it quicker")
 def a_slow_trigger(site, delay):
     site.trainer.extend(lambda _: None, "save", lambda _: delay())

@@ -33,13 +33,13 @@ class Stopwatch:
         self.owner: str | None = None
         self.window: dict[str, float] = collections.defaultdict(float, saved.get("window", {}))
         self.counts: dict[str, float] = collections.defaultdict(float, saved.get("counts", {}))
+        self.calls: collections.Counter[str] = collections.Counter()
         self.reset_total(saved)
         self._since = self._cpu_since = self._open = 0.0
 
     def reset_total(self, saved: dict[str, Any]) -> None:
         self.iterations: int = saved.get("iterations", 0)
         self.triggers: dict[str, float] = collections.defaultdict(float, saved.get("triggers", {}))
-        self.calls: collections.Counter[str] = collections.Counter()
         self.is_resumed = bool(self.iterations)
         self.total: dict[str, float] = collections.defaultdict(float, saved.get("total", {}))
 
