@@ -280,7 +280,7 @@ def shifts_of(trainer: Trainer) -> Iterator[tuple[str, str, Any]]:
 
 
 def beneath_transforms(dataset: Any) -> Any:
-    """What a `TransformDataset` wraps, if indexing that runs none of the user's code. Else None."""
+    """The data set inside a `TransformDataset`. None if reading it could run the user's code."""
     kinds, inner = chainer.datasets, dataset
     while type(inner) is kinds.TransformDataset:
         inner = inner._dataset

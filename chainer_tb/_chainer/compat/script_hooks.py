@@ -234,9 +234,10 @@ class ScriptHooks:
 
 
 def differs_in_test_mode(function: Any) -> bool:
-    """Not dropout with a ratio of 0, nor normalisation that keeps no statistics for test mode.
+    """Whether a function that is about to run would give another result in test mode.
 
-    Ask before it runs, since Chainer 4 then makes statistics in any case.
+    Dropout with a ratio of 0 would not, nor would normalisation with no running statistics. Call
+    this before the function runs, because Chainer 4 makes such statistics when it does.
     """
     function = getattr(function, "_function", function)
     return (

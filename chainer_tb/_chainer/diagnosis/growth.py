@@ -11,7 +11,7 @@ _ITERATIONS = 1000
 _WEIGHTS, _LARGE = 100, 10
 #: So has a loss that grew by this factor, if the weights at least doubled.
 _LOSS = 1000
-#: Gradients that were not cleared in so many updates in a row are not being accumulated on purpose.
+#: `cleargrads` counts as missing if this many updates in a row began with old gradients.
 _STALE = 3
 
 

@@ -23,7 +23,7 @@ def numbers_in(rule: chainer.UpdateRule) -> dict[str, float]:
 
 
 def setting_out_of_range(rule: chainer.UpdateRule) -> str:
-    """Such as ``momentum=9``. Empty if there is none."""
+    """The first setting that is out of range, such as ``momentum=9``. Empty if there is none."""
     numbers = numbers_in(rule)
     # Beside an `lr`, `alpha` is a decay. In Adam, it is the rate.
     decays = (*_DECAYS, "alpha") if "lr" in numbers else _DECAYS

@@ -65,7 +65,7 @@ class Checkpoint(NamedTuple):
 
 
 class Calm(NamedTuple):
-    """How an update ended."""
+    """The loss and the weights after an update in which the weights were not growing."""
 
     loss: float
     #: By the name of the optimizer.
@@ -102,7 +102,7 @@ class Model:
         )
 
     def holds_gradients(self, optimizer: str) -> bool:
-        """Whether some are not zero. It is False on a GPU, for which it will not wait."""
+        """Whether its smallest gradients are not zero. Always False on a GPU, to avoid a wait."""
         held = (each for _, each in self.parameters[optimizer] if frames.holds_gradient(each))
         in_use = [each for each in held if arrays.has_gradient_in_use(each)]
         return any(quick_size(each.grad_var) for each in sorted(in_use, key=lambda p: p.size)[:2])

@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Since this start."""
+    """How far training has come since it started or resumed."""
 
     updates: int
     passes: int
@@ -76,30 +76,30 @@ def sample_of(given: Any) -> Array:
     """A copy, on the host, of evenly spaced values of an array or a Variable."""
     array = arrays.array_of(given)
     with arrays.reducing(array):
-        stride = (array.size // _SAMPLE) | 1  # An odd one does not keep to one column.
+        stride = (array.size // _SAMPLE) | 1  # An even stride might stay in one column.
         return np.array(arrays.to_host(array.ravel()[::stride]))
 
 
 def checksum_of(*given: Any) -> int:
-    """Of samples of these arrays or Variables."""
+    """One checksum of samples of these arrays or Variables."""
     return hash(b"".join(sample_of(each).tobytes() for each in given))
 
 
 def functions_of(thing: Any) -> Iterator[Any]:
-    """The Python functions that it is, that it has as methods or that it holds in attributes."""
+    """Its methods and the functions in its attributes. A function gives itself too."""
     members = [thing, *getattr(thing, "__dict__", {}).values()]
     members += (each for kind in type(thing).__mro__ for each in vars(kind).values())
     listed = (one for each in members for one in (each if type(each) is list else [each]))
     return filter(inspect.isfunction, listed)
 
 
-def is_the_scripts(thing: Any) -> bool:
+def is_user_code(thing: Any) -> bool:
     """Whether a function or an object is neither Chainer's nor ours."""
     return str(getattr(thing, "__module__", "")).partition(".")[0] not in ("chainer", "chainer_tb")
 
 
 def gradient_in(parameter: chainer.Parameter) -> Any:
-    """None if it has been cleared."""
+    """Its gradient as an array, or None if that has been cleared."""
     is_there = getattr(parameter, "_grad_valid", True) and frames.holds_gradient(parameter)
     return arrays.array_of(parameter.grad_var) if is_there else None
 
@@ -120,7 +120,7 @@ def is_trained(parameter: chainer.Parameter) -> bool:
 
 
 def are_rows_equal(array: Any, tolerance: float = 0.0) -> bool:
-    """Up to `tolerance` times its largest value. The first two rows mostly settle it."""
+    """Rows may differ by `tolerance` times the largest value. Two rows are tried first."""
     with arrays.reducing(array):
         for rows in array[:2], array:
             if not abs(rows - rows[:1]).max() <= tolerance * abs(rows).max():

@@ -13,10 +13,10 @@ from ..._base.tag_words import TRAINING, words_of
 from ..._view.reading.metrics import metrics_among
 from ..compat import internals
 from ..tracing.hook import Hook
-from .check import is_the_scripts
+from .check import is_user_code
 from .update_trace import UpdateTrace, with_ancestors
 
-#: An extension that runs a model so often with no metric is no evaluation.
+#: An extension is no longer traced once it has run a model this many times without a metric.
 _TRACED_TURNS = 2
 _METRICS = "Accuracy", "CrossEntropy", "Error"
 
@@ -35,7 +35,7 @@ class ExtensionWatch:
         self._wanted = {
             name
             for name, each in extensions.items()
-            if isinstance(each, Evaluator) or is_the_scripts(each)
+            if isinstance(each, Evaluator) or is_user_code(each)
         }
         for name in extensions if self._wanted else ():
             internals.watch_trigger(trainer, name, self, partial(self._take_turn, name))
@@ -52,7 +52,7 @@ class ExtensionWatch:
         metrics = [key for key in metrics_among(reported) if TRAINING.isdisjoint(words_of(key))]
         scores = [each for each in trace.calls if each.name.endswith(_METRICS)]
         is_printed = not reported and any("Accuracy" in each.name for each in scores)
-        # A turn with a backward pass trains or attacks.
+        # A turn with a backward pass is training, or making adversarial examples.
         is_evaluation = (metrics or is_printed) and not trace.has_backward_pass
         self._traced_turns[name] += 1
         if is_evaluation or self._traced_turns[name] == _TRACED_TURNS:

@@ -12,7 +12,7 @@ from chainer import initializers
 
 from ..._base import arrays
 
-#: The standard deviation that each draws with, from its scale, and the fan-in and fan-out.
+#: Each initializer's standard deviation at a scale of 1, given the fan-in and the fan-out.
 _DEVIATIONS: dict[type, Any] = {
     initializers.Normal: lambda into, out: 1,
     initializers.LeCunNormal: lambda into, out: math.sqrt(1 / into),
@@ -29,10 +29,10 @@ _MAX_VALUES = 1 << 16
 
 
 class Evidence(enum.Enum):
-    """Of a link's never having been trained."""
+    """How strongly a link's values show that it was never trained."""
 
     NONE = enum.auto()
-    #: It has no bias, and its weights are spread as their initializer's. Trained ones may be too.
+    #: It has no bias, and its weights match their initializer's distribution. Trained ones may.
     WEAK = enum.auto()
     #: Its bias has not moved, and its weights look random.
     STRONG = enum.auto()
@@ -56,7 +56,7 @@ def _first_values(parameter: chainer.Parameter) -> Any:
 
 
 def _is_filled(parameter: chainer.Parameter, values: Any) -> bool:
-    """A matrix of one value other than zero is a filter that takes a mean."""
+    """Whether it still has a constant initial value. For a matrix, only zero counts."""
     if parameter.ndim > 1:
         return not values.any()
     fill = getattr(parameter.initializer, "fill_value", None)

@@ -30,7 +30,7 @@ class ForwardCall:
         raw_inputs: The ids of its other inputs, apart from the parameters.
         has_state: One of those is a Variable that an earlier update made, as an RNN's state is.
         is_train_mode: `chainer.config.train` was True.
-        differs_in_test_mode: It is dropout or the like, and it is at work.
+        differs_in_test_mode: It would have given another result in test mode, as dropout does.
     """
 
     def __init__(self, name: str, link: Any, line: tuple[str, int] | None) -> None:
@@ -52,7 +52,7 @@ class BackwardPass(NamedTuple):
 
     trace: UpdateTrace
     site: CallSite
-    #: Those that went into its loss, in their order. It is empty if the trace began after them.
+    #: The calls that went into its loss, in order. Empty if the trace began after them.
     calls: list[ForwardCall]
     #: The parameters that Chainer's graph leads to, by id.
     reached: dict[int, chainer.Parameter]
@@ -63,7 +63,7 @@ class BackwardPass(NamedTuple):
 
 
 class UpdateTrace(Observer):
-    """`on_forward` gets each function with its arrays."""
+    """Records the forward calls, and passes each one with its arrays to `on_forward`."""
 
     def __init__(
         self, get_optimizers: Callable[[], Mapping[str, Any]], on_forward: Callable[..., None]
@@ -130,7 +130,7 @@ class UpdateTrace(Observer):
 
 
 def with_ancestors(last: Iterable[ForwardCall]) -> list[ForwardCall]:
-    """The nearest come first."""
+    """These calls and all that they depend on, the nearest first."""
     found = list(dict.fromkeys(last))
     seen = set(found)
     for each in found:

@@ -59,7 +59,7 @@ class AppliedTwice(Check):
 
 
 def _are_probabilities(array: Any, activation: str) -> bool:
-    """A scale between the two, as with a temperature, makes them scores again."""
+    """False if the activation's output has been scaled since, as by a temperature."""
     with arrays.reducing(array):
         if activation == "Sigmoid":
             return bool(array.min() >= 0 and array.max() <= 1)
@@ -117,7 +117,7 @@ class DeadUnits(Check):
 
 
 def _layer_before(call: ForwardCall) -> ForwardCall | None:
-    """The layer whose units it takes, pooled or as they are."""
+    """The layer that made its input, with only pooling or dropout in between."""
     while len(call.parents) == 1:
         call = call.parents[0]
         if call.parameters:

@@ -20,7 +20,7 @@ _MAX_PASSES = 2000
 
 
 class ConstantInputs(Check):
-    """A start token or a first state is constant too. So all that the layers get must be."""
+    """All inputs must be constant, since a start token or a first state is so on purpose."""
 
     name, about = "constant_inputs", "Inputs that are the same for every example"
 
@@ -50,7 +50,7 @@ class ConstantInputs(Check):
 
 
 def _checksum_if_constant(array: Any) -> int | None:
-    """One example may be all that a model is fitted to, unless it is blank."""
+    """None if its examples differ. A batch of one counts as constant only if it is all zeros."""
     if not array.size or array.dtype.kind == "b":
         return None
     is_constant = are_rows_equal(array) if len(array) > 1 else not sample_of(array).any()
@@ -138,7 +138,7 @@ class _Streak:
 
 
 class SortedLabels(_LabelCheck):
-    """A batch may be made of a few examples of each class. So a class must outlast its batch."""
+    """A class must span two batches, since one batch may be grouped by class on purpose."""
 
     name, about = "sorted_labels", "Classes that come one after another"
     _MIN_EXAMPLES = 17

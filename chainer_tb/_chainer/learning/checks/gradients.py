@@ -10,7 +10,7 @@ import chainer
 from ..check import Check, Finding, Progress, checksum_of, gradient_in, has_gradient, is_trained
 from ..update_trace import BackwardPass
 
-#: So many updates must show a fault, and none may be free of it.
+#: A fault is reported once this many updates have shown it, if no update has been sound.
 _TIMES = 3
 
 
@@ -35,7 +35,7 @@ class _PerUpdateCheck(Check):
 
 
 class NeverCleared(_PerUpdateCheck):
-    """A GAN's pass may meet the other model's old gradient. So all passes of a step must."""
+    """Every pass of an update must find an old gradient. In a GAN, some do so harmlessly."""
 
     name, about = "never_cleared", "A missing cleargrads"
     obstacle = "too few updates were traced"

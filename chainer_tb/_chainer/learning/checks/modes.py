@@ -6,7 +6,7 @@ from typing import Any, Iterable
 
 import chainer
 
-from ..check import Check, Finding, Progress, functions_of, is_the_scripts
+from ..check import Check, Finding, Progress, functions_of, is_user_code
 from ..update_trace import BackwardPass
 
 
@@ -34,7 +34,7 @@ class TrainMode(Check):
 
 
 class TestMode(Check):
-    """A frozen part may run in test mode on purpose. So all of the update must."""
+    """The whole update must be in test mode, since a frozen part may be so on purpose."""
 
     name, about = "test_mode", "Test mode left on during training"
     _MAX_SWITCHES = 8
@@ -44,7 +44,7 @@ class TestMode(Check):
         self._count, self._was_training, self._switches = 0, True, 0
 
     def after_any_update(self, name: str, optimizer: Any) -> None:
-        """An evaluation may leave test mode on at any time. Some scripts switch all the time."""
+        """Asks for a trace when test mode comes on, but only for the first few times."""
         is_training = chainer.config.train
         if self._was_training and not is_training and self._switches < self._MAX_SWITCHES:
             self.wants_more, self._switches = True, self._switches + 1
@@ -74,9 +74,7 @@ class TestMode(Check):
 
 
 def _calls_dropout(link: Any) -> bool:
-    """In test mode, dropout leaves no trace."""
-    own = (
-        each for each in functions_of(link) if is_the_scripts(each) or each.__name__ == "dropout"
-    )
+    """Looks in the link's code, because dropout runs no function in test mode."""
+    own = (each for each in functions_of(link) if is_user_code(each) or each.__name__ == "dropout")
     has_ratio = isinstance(getattr(link, "dropout", None), float) and link.dropout > 0
     return has_ratio or any("dropout" in (e.__name__, *e.__code__.co_names) for e in own)

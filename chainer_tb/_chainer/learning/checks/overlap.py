@@ -17,7 +17,7 @@ _MAX_TRAINING, _MAX_VALIDATION = 100_000, 500
 
 
 class _Checksums:
-    """Those of whole examples. `dataset` is read only if that cannot draw a random number."""
+    """Checksums of whole examples. It reads `dataset` only if that draws no random number."""
 
     def __init__(self, most: int, dataset: Any) -> None:
         self.values, self._most = array.array("L"), most
@@ -94,14 +94,14 @@ class Overlap(Check):
                 yield Finding([name], fact, "Split the data so that validation gets its own.")
 
     def _may_score_training_set(self, name: str, training: _Checksums) -> bool:
-        """One of several Evaluators may be meant to, unless its name says otherwise."""
+        """Whether this Evaluator may be meant to score the training set, beside another one."""
         is_named_held_out = name.lower() in VALIDATION | TEST
         is_same_size = self._validation[name].size == training.size
         return self.evaluator_count > 1 and (is_same_size or not is_named_held_out)
 
 
 def _is_index(example: Any) -> bool:
-    """It has only a number, and maybe a label, by which the model finds the data."""
+    """Whether an example is only an index, with or without a label."""
     parts = example if isinstance(example, tuple) else [example]
     return len(parts) <= 2 and all(isinstance(each, (int, np.integer)) for each in parts)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..check import Check, Finding, Progress, gradient_in, is_trained, sample_of
 
-#: A warm-up may hold its first rate for an epoch. Without epochs, this many updates stand for two.
+#: A warm-up may last for two epochs. If epochs are not known, it may last for this many updates.
 _PATIENCE = 2000
 #: Of a model's matrices, this many are sampled.
 _MAX_SAMPLED = 8
@@ -17,7 +17,7 @@ _MAX_SAMPLED = 8
 
 @dataclasses.dataclass
 class _History:
-    """Of one optimizer, at the updates that were traced."""
+    """What the traced updates of one optimizer have shown."""
 
     #: The settings of its parameter with the highest rate.
     settings: Any = None
@@ -60,7 +60,7 @@ class LostUpdates(Check):
         setting, rate = _rate_in(settings)
         history = self._histories.get(name) or _History()
         is_tiny = _is_tiny(rate, history.peak)
-        # Momentum goes on to move the last digits, long after the rate has gone.
+        # Momentum still changes the last digits of the weights long after the rate is tiny.
         lost = _share_lost(sampled, 1e-5 if is_tiny else 0.0)
         if lost is None or not setting:
             return

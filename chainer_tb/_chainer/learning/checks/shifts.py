@@ -7,7 +7,7 @@ from typing import Any, Iterable
 from chainer.training import Trainer
 
 from ...compat import internals
-from ..check import Check, Finding, Progress, functions_of, is_the_scripts
+from ..check import Check, Finding, Progress, functions_of, is_user_code
 
 
 class UnknownSetting(Check):
@@ -34,6 +34,6 @@ class UnknownSetting(Check):
 
 
 def _reads(thing: Any, attribute: str) -> bool:
-    """A script may keep a schedule of its own on the optimizer."""
-    own = (each for each in functions_of(thing) if is_the_scripts(each))
+    """Whether the user's code in `thing` names the attribute, so that the shift may matter."""
+    own = (each for each in functions_of(thing) if is_user_code(each))
     return any(attribute in each.__code__.co_names for each in own)

@@ -18,7 +18,7 @@ class _Suspect(NamedTuple):
     fact: str
     fix: str
     evidence: Evidence
-    #: Of each parameter when it was first seen, by its id.
+    #: By the id of a parameter: its checksum when it was first seen.
     checksums: dict[int, int]
 
 
@@ -30,6 +30,7 @@ class _UntrainedCheck(Check):
         self._originals: set[int] | None = None
         #: By path.
         self._suspects: dict[str, _Suspect] = {}
+        #: The paths of links that seem to be fixed or changed on purpose.
         self._meant: set[str] = set()
 
     def before_backward(self, backward: BackwardPass) -> None:
@@ -187,7 +188,7 @@ def _is_apart(call: ForwardCall, fed: set[ForwardCall], inputs: set[int]) -> boo
 
 
 def _where_cut(call: ForwardCall, backward: BackwardPass) -> str:
-    """Where: before the first layer with a gradient that it feeds, or after the last without."""
+    """Names the first layer after the cut. If there is none, it names the last one before it."""
     trace, after, last = backward.trace, {call}, call
     for each in trace.calls:
         if not after.isdisjoint(each.parents):
