@@ -37,9 +37,14 @@ def extensions_of(trainer: Trainer) -> dict[str, Any]:
     return {name: entry.extension for name, entry in trainer._extensions.items()}
 
 
+def names_in_order(trainer: Trainer) -> list[str]:
+    """The names of its extensions, in the order in which it calls them."""
+    return sorted(trainer._extensions, key=lambda name: -trainer._extensions[name].priority)
+
+
 def entries_in_order(trainer: Trainer) -> list[Any]:
     """The trainer's record of each extension, in the order in which it calls them."""
-    return sorted(trainer._extensions.values(), key=lambda entry: entry.priority, reverse=True)
+    return [trainer._extensions[name] for name in names_in_order(trainer)]
 
 
 def extending_trainer() -> Trainer | None:

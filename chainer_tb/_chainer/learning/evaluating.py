@@ -37,8 +37,10 @@ class ExtensionWatch:
             for name, each in extensions.items()
             if isinstance(each, Evaluator) or is_user_code(each)
         }
-        for name in extensions if self._wanted else ():
-            internals.watch_trigger(trainer, name, self, partial(self._take_turn, name))
+        names = internals.names_in_order(trainer)
+        #: By name: the extension that the trainer comes to next.
+        self._next = dict(zip(names, names[1:]))
+        self._watch_triggers()
 
     def end_turn(self) -> None:
         turn, self._turn = self._turn, None
@@ -57,8 +59,7 @@ class ExtensionWatch:
         self._traced_turns[name] += 1
         if is_evaluation or self._traced_turns[name] == _TRACED_TURNS:
             self._wanted.remove(name)
-        if not self._wanted:
-            internals.restore_triggers(self._trainer, self)
+            self._watch_triggers()
         if is_evaluation:
             # Without one of Chainer's scores, NumPy has made the metric from the last output.
             behind = with_ancestors(scores or trace.calls[-1:])
@@ -68,6 +69,12 @@ class ExtensionWatch:
     def stop(self) -> None:
         self.end_turn()
         internals.restore_triggers(self._trainer, self)
+
+    def _watch_triggers(self) -> None:
+        """A turn begins with the extension's own trigger, and ends with that of the next one."""
+        internals.restore_triggers(self._trainer, self)
+        for name in self._wanted | {self._next.get(each, each) for each in self._wanted}:
+            internals.watch_trigger(self._trainer, name, self, partial(self._take_turn, name))
 
     def _take_turn(self, name: str, trigger: Any, trainer: Trainer) -> Any:
         if self._turn is not None:

@@ -116,3 +116,14 @@ def test_a_check_that_fails_costs_one_warning(out, monkeypatch):
     trainer, (message,) = run(SOUND["a_cnn"], out)
     assert trainer.updater.iteration == 70 and "ZeroDivisionError" in message
     assert "not checked: the checks failed" in page(out)
+
+
+def test_an_extension_is_not_blamed_for_the_model_that_the_next_one_runs(out):
+    def make(out):
+        trainer = FAULTY["an_accuracy_by_numpy_in_train_mode"][0](out)
+        first = trainer.get_extension("test")
+        trainer.extend(lambda _: None, "idle", priority=first.priority + 1)
+        return trainer
+
+    (message,) = run(make, out)[1]
+    assert "for the evaluation test," in message
